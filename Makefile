@@ -1,0 +1,48 @@
+SHELL = /usr/bin/env bash -o pipefail
+.SHELLFLAGS = -ec
+
+# Static binaries, and one build configuration for the Go cache to hold beside the race detector's.
+export CGO_ENABLED = 0
+
+LOCALBIN ?= $(CURDIR)/bin
+
+.PHONY: all
+all: build
+
+##@ General
+
+.PHONY: help
+help: ## Display this help.
+	@awk 'BEGIN {FS = ":.*##"; printf "\nUsage:\n  make \033[36m<target>\033[0m\n"} /^[a-zA-Z_0-9-]+:.*?##/ { printf "  \033[36m%-18s\033[0m %s\n", $$1, $$2 } /^##@/ { printf "\n\033[1m%s\033[0m\n", substr($$0, 5) } ' $(MAKEFILE_LIST)
+
+##@ Development
+
+.PHONY: build
+build: ## Build every binary into bin/.
+	go build -o "$(LOCALBIN)/" ./cmd/...
+
+.PHONY: test
+test: build setup-envtest ## Run the unit and envtest suites with the race detector.
+	CGO_ENABLED=1 go test -race -vet=off -count=1 -timeout=20m ./...
+
+.PHONY: manifests
+manifests: controller-gen ## Generate the CRDs.
+	"$(CONTROLLER_GEN)" crd paths=./api/... output:crd:artifacts:config=config/crd/bases
+
+.PHONY: generate
+generate: controller-gen ## Generate the deep-copy methods.
+	"$(CONTROLLER_GEN)" object:headerFile=hack/boilerplate.go.txt paths=./api/...
+
+.PHONY: fmt
+fmt: ## Format the code.
+	go fmt ./...
+
+.PHONY: vet
+vet: ## Type-check and vet all code.
+	go vet -tags=e2e ./...
+
+.PHONY: lint
+lint: golangci-lint ## Run golangci-lint on all code.
+	"$(GOLANGCI_LINT)" run
+
+include $(sort $(wildcard hack/*.mk))

@@ -1,0 +1,190 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Condition types of a ControllerRing.
+const (
+	// ConditionReady is true when the ring's webhook is in place and its objects are labelled.
+	ConditionReady = "Ready"
+	// ConditionBalanced is true when every partition is held by its intended shard.
+	ConditionBalanced = "Balanced"
+)
+
+// PartitionBy names what decides an object's partition.
+// +kubebuilder:validation:Enum=Object;Namespace
+type PartitionBy string
+
+const (
+	// PartitionByObject spreads main objects one by one. Controlled objects follow their root owner.
+	PartitionByObject PartitionBy = "Object"
+	// PartitionByNamespace keeps a Namespace and all of the ring's objects in it together.
+	PartitionByNamespace PartitionBy = "Namespace"
+)
+
+// GroupResource names a resource as an RBAC rule does.
+type GroupResource struct {
+	// group is the API group, such as "apps". The core group is empty.
+	// +kubebuilder:default=""
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$')",message="must be a lower-case API group with no version or spaces, such as apps, or empty for the core group"
+	// +optional
+	Group string `json:"group"`
+
+	// resource is the lower-case plural name, such as "deployments".
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')",message="must be a lower-case plural name with no group, subresource, wildcard or spaces, such as deployments"
+	// +required
+	Resource string `json:"resource"`
+}
+
+// The selector rules below walk a fixed list of indexes because metav1.LabelSelector declares no
+// bound on matchExpressions, and the API server refuses a rule whose cost it cannot bound.
+
+// RingResource is a main resource: one that the ring's controllers reconcile.
+type RingResource struct {
+	GroupResource `json:",inline"`
+
+	// objectSelector limits the ring to the main objects whose labels match. Unset selects all.
+	// +kubebuilder:validation:XValidation:rule="!has(self.matchExpressions) || size(self.matchExpressions) <= 16",message="at most 16 matchExpressions are allowed"
+	// +kubebuilder:validation:XValidation:rule="!has(self.matchExpressions) || [0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15].all(i, i >= size(self.matchExpressions) || self.matchExpressions[i].operator in (has(self.matchExpressions[i].values) && size(self.matchExpressions[i].values) > 0 ? ['In','NotIn'] : ['Exists','DoesNotExist']))",message="each operator must be In or NotIn with values, or Exists or DoesNotExist without"
+	// +optional
+	ObjectSelector *metav1.LabelSelector `json:"objectSelector,omitempty"`
+
+	// controlledResources are the resources whose objects follow their root owner into its
+	// partition, through up to 8 controller references.
+	// +listType=map
+	// +listMapKey=group
+	// +listMapKey=resource
+	// +kubebuilder:validation:MaxItems=32
+	// +optional
+	ControlledResources []GroupResource `json:"controlledResources,omitempty"`
+}
+
+// ControllerRingSpec says which objects a ring spreads over its shards, and how.
+type ControllerRingSpec struct {
+	// leaseNamespace is where the shards keep their Leases. Only Leases here can join the ring.
+	// It cannot be changed.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')",message="must be the name of a namespace: lower-case letters, digits and '-'"
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; delete the ring and create it again"
+	// +required
+	LeaseNamespace string `json:"leaseNamespace"`
+
+	// resources are the main resources: what the ring's controllers reconcile.
+	// +listType=map
+	// +listMapKey=group
+	// +listMapKey=resource
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=32
+	// +required
+	Resources []RingResource `json:"resources"`
+
+	// namespaceSelector limits the ring to the objects in matching namespaces, and to matching
+	// Namespaces. Other cluster-scoped kinds are not tested. Unset selects every namespace.
+	// +kubebuilder:validation:XValidation:rule="!has(self.matchExpressions) || size(self.matchExpressions) <= 16",message="at most 16 matchExpressions are allowed"
+	// +kubebuilder:validation:XValidation:rule="!has(self.matchExpressions) || [0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15].all(i, i >= size(self.matchExpressions) || self.matchExpressions[i].operator in (has(self.matchExpressions[i].values) && size(self.matchExpressions[i].values) > 0 ? ['In','NotIn'] : ['Exists','DoesNotExist']))",message="each operator must be In or NotIn with values, or Exists or DoesNotExist without"
+	// +optional
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
+
+	// partitionBy is the unit that stays together: Object, or Namespace. It cannot be changed.
+	// +kubebuilder:default=Object
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; delete the ring and create it again"
+	// +optional
+	PartitionBy PartitionBy `json:"partitionBy,omitempty"`
+
+	// partitions is the number of partitions, and so the most shards that can have work. At the
+	// maximum, a shard's label selector still fits an 8 KB URL. It cannot be changed.
+	// +kubebuilder:default=1024
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1024
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable; delete the ring and create it again"
+	// +optional
+	Partitions int32 `json:"partitions,omitempty"`
+
+	// maxPartitionsPerShard keeps a lone survivor from being handed a cache that it cannot hold.
+	// Partitions beyond it stay unowned, and the Balanced condition says so. Unset means no limit.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1024
+	// +optional
+	MaxPartitionsPerShard *int32 `json:"maxPartitionsPerShard,omitempty"`
+
+	// rebalanceDelay is how long a new shard waits before it takes partitions from live shards.
+	// Partitions that nobody holds go to it at once.
+	// +kubebuilder:default="5s"
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) <= duration('1h')",message="must be a duration from 0s to 1h with its unit, such as 5s"
+	// +optional
+	RebalanceDelay *metav1.Duration `json:"rebalanceDelay,omitempty"`
+}
+
+// ControllerRingStatus is what the sharder last saw of a ring.
+type ControllerRingStatus struct {
+	// observedGeneration is the generation of the spec that this status describes.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// shards is the number of memberships that the sharder knows of, alive or not.
+	// +optional
+	Shards int32 `json:"shards"`
+
+	// availableShards is the number of shards that are alive and can be given partitions.
+	// +optional
+	AvailableShards int32 `json:"availableShards"`
+
+	// conditions are Ready (webhook and labels are in place) and Balanced (every partition is
+	// held by its intended shard).
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=8
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:scope=Cluster,shortName=ring;rings,categories=ringshard
+// +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="metadata.name must be at most 63 characters, because it becomes part of a label key"
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Balanced",type=string,JSONPath=`.status.conditions[?(@.type=="Balanced")].status`
+// +kubebuilder:printcolumn:name="Available",type=integer,JSONPath=`.status.availableShards`
+// +kubebuilder:printcolumn:name="Shards",type=integer,JSONPath=`.status.shards`
+// +kubebuilder:printcolumn:name="Partitions",type=integer,JSONPath=`.spec.partitions`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.status=="False")].message`
+
+// ControllerRing spreads the objects of some resources over the replicas (shards) of a controller.
+type ControllerRing struct {
+	metav1.TypeMeta `json:",inline"`
+
+	// metadata is the standard object metadata. The name is at most 63 characters.
+	// +optional
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	// spec says which objects the ring spreads, and how.
+	// +required
+	Spec ControllerRingSpec `json:"spec"`
+
+	// status is what the sharder last saw of the ring.
+	// +optional
+	Status ControllerRingStatus `json:"status,omitzero"`
+}
+
+// +kubebuilder:object:root=true
+
+// ControllerRingList is a list of ControllerRings.
+type ControllerRingList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+	Items           []ControllerRing `json:"items"`
+}
+
+func init() {
+	SchemeBuilder.Register(func(s *runtime.Scheme) error {
+		s.AddKnownTypes(SchemeGroupVersion, &ControllerRing{}, &ControllerRingList{})
+		return nil
+	})
+}

@@ -1,0 +1,14 @@
+package v1alpha1
+
+const (
+	// LabelRing marks a shard's Lease. Its value is the name of the ring.
+	LabelRing = "ringshard.dev/ring"
+
+	// LabelAggregateToSharder, set to "true" on a ClusterRole, gives the sharder that role's rules.
+	LabelAggregateToSharder = "ringshard.dev/aggregate-to-sharder"
+)
+
+// PartitionLabel returns the key of the label that carries an object's partition in the named ring.
+func PartitionLabel(ring string) string {
+	return "partition.ringshard.dev/" + ring
+}

@@ -1,0 +1,111 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// ShardAssignment is one membership's row in the table.
+type ShardAssignment struct {
+	// name is the shard's name.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	// +required
+	Name string `json:"name"`
+
+	// leaseUID identifies the membership. A shard obeys only the row with its own Lease's UID.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=64
+	// +required
+	LeaseUID types.UID `json:"leaseUID"`
+
+	// leaseDurationSeconds is how long the row's partitions must wait if the Lease goes missing.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=120
+	// +required
+	LeaseDurationSeconds int32 `json:"leaseDurationSeconds"`
+
+	// granted are the partitions that the shard may work on, such as "0-340,700".
+	// +kubebuilder:validation:MaxLength=4096
+	// +kubebuilder:validation:Pattern=`^([0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*)?$`
+	// +optional
+	Granted string `json:"granted,omitempty"`
+
+	// releasing are the partitions that were revoked, and that the shard has not yet reported free.
+	// +kubebuilder:validation:MaxLength=4096
+	// +kubebuilder:validation:Pattern=`^([0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*)?$`
+	// +optional
+	Releasing string `json:"releasing,omitempty"`
+
+	// releasingSince is the generation of the table that made the latest revocation. A report on
+	// an older generation frees nothing.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	ReleasingSince int64 `json:"releasingSince,omitempty"`
+}
+
+// RingAssignmentSpec is the table of a ring. It repeats the ring's layout, so that a shard never
+// pairs one ring's table with another's partition count.
+type RingAssignmentSpec struct {
+	// ringUID is the UID of the ControllerRing that this table belongs to.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable"
+	// +required
+	RingUID types.UID `json:"ringUID"`
+
+	// partitions is the ring's number of partitions.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1024
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable"
+	// +required
+	Partitions int32 `json:"partitions"`
+
+	// partitionBy is the ring's unit of partitioning.
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="is immutable"
+	// +required
+	PartitionBy PartitionBy `json:"partitionBy"`
+
+	// shards has one row for each membership.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=2048
+	// +optional
+	Shards []ShardAssignment `json:"shards,omitempty"`
+}
+
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=ringshard
+// +kubebuilder:printcolumn:name="Partitions",type=integer,JSONPath=`.spec.partitions`
+// +kubebuilder:printcolumn:name="Generation",type=integer,JSONPath=`.metadata.generation`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+
+// RingAssignment says which shard holds which partitions of the ControllerRing of the same name.
+// Only the sharder writes it.
+type RingAssignment struct {
+	metav1.TypeMeta `json:",inline"`
+
+	// metadata is the standard object metadata.
+	// +optional
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	// spec is the table.
+	// +required
+	Spec RingAssignmentSpec `json:"spec"`
+}
+
+// +kubebuilder:object:root=true
+
+// RingAssignmentList is a list of RingAssignments.
+type RingAssignmentList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+	Items           []RingAssignment `json:"items"`
+}
+
+func init() {
+	SchemeBuilder.Register(func(s *runtime.Scheme) error {
+		s.AddKnownTypes(SchemeGroupVersion, &RingAssignment{}, &RingAssignmentList{})
+		return nil
+	})
+}

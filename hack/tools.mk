@@ -1,0 +1,30 @@
+##@ Tools (installed into bin/ on first use)
+
+# Tools that are built from source are pinned in hack/tools/go.mod.
+KUBERNETES_VERSION ?= 1.34.3
+GOLANGCI_LINT_VERSION ?= 2.12.2
+SETUP_ENVTEST_VERSION = $(shell go list -m -f '{{.Version}}' sigs.k8s.io/controller-runtime)
+
+CONTROLLER_GEN = $(LOCALBIN)/controller-gen
+GOLANGCI_LINT = $(LOCALBIN)/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
+
+.PHONY: controller-gen
+controller-gen: $(CONTROLLER_GEN) ## Install controller-gen.
+$(CONTROLLER_GEN): hack/tools/go.mod
+	go -C hack/tools build -o "$@" sigs.k8s.io/controller-tools/cmd/controller-gen
+	@touch "$@"
+
+.PHONY: golangci-lint
+golangci-lint: $(GOLANGCI_LINT) ## Install golangci-lint.
+$(GOLANGCI_LINT):
+	if command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix "$(@:/bin/golangci-lint=)" --channel conda-forge golangci-lint=$(GOLANGCI_LINT_VERSION); \
+	else \
+		GOBIN="$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION); \
+	fi
+
+.PHONY: setup-envtest
+setup-envtest: $(if $(KUBEBUILDER_ASSETS),,$(LOCALBIN)/k8s/.$(KUBERNETES_VERSION)) ## Install a control plane, unless KUBEBUILDER_ASSETS names one.
+$(LOCALBIN)/k8s/.$(KUBERNETES_VERSION):
+	hack/setup-envtest.sh "$(@D)" $(KUBERNETES_VERSION) $(SETUP_ENVTEST_VERSION)
+	@touch "$@"

@@ -1,0 +1,19 @@
+// Package watchscope lets the code that asks a cache for an informer say whose objects it needs to
+// hear of. An ordinary cache has them all and takes no notice.
+package watchscope
+
+import "context"
+
+type key struct{}
+
+// Everything asks for the events of all objects.
+func Everything(ctx context.Context) context.Context { return context.WithValue(ctx, key{}, true) }
+
+// Local asks only for the events of the objects that this process reconciles. It is the default.
+func Local(ctx context.Context) context.Context { return context.WithValue(ctx, key{}, false) }
+
+// IsEverything reports whether the latest request on ctx was Everything.
+func IsEverything(ctx context.Context) bool {
+	everything, _ := ctx.Value(key{}).(bool)
+	return everything
+}
