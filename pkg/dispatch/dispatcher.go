@@ -1,0 +1,95 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+)
+
+// Dispatcher is a reconciler that passes the objects of one type to its handlers and finalizers.
+// Make one with [New], and set it up before its controller starts.
+type Dispatcher[T client.Object] struct {
+	prototype T
+	deleted   tombstones[T]
+
+	// mu guards the fields below until cluster is set, when the source starts. They never change after.
+	mu         sync.Mutex
+	cluster    cluster.Cluster
+	kind       string
+	watch      labels.Selector // Nil until LimitWatch.
+	handlers   []selected[Handler[T]]
+	finalizers []selected[Finalizer[T]]
+}
+
+// selected is a handler or a finalizer with its parsed selector.
+type selected[S any] struct {
+	spec     S
+	selector labels.Selector
+}
+
+// New returns a dispatcher for the type of obj, which is an empty object as for a builder's For.
+// An Unstructured or a PartialObjectMetadata must have its group, version and kind set.
+func New[T client.Object](obj T) *Dispatcher[T] {
+	return &Dispatcher[T]{prototype: clone(obj)}
+}
+
+// Reconcile implements [reconcile.Reconciler]. Deleted objects of the requested name go first, so
+// that their clean-up cannot undo the work for a successor.
+func (d *Dispatcher[T]) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	if !d.started() {
+		return reconcile.Result{}, errors.New("the dispatcher's source has not started: add WatchesRawSource(dispatcher.Source(mgr)) to its controller")
+	}
+	stillExists, err := d.settleDeletions(ctx, req.NamespacedName)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+
+	obj := clone(d.prototype)
+	switch err := d.cluster.GetCache().Get(ctx, req.NamespacedName, obj); {
+	case apierrors.IsNotFound(err):
+		if stillExists {
+			d.notifyLeft(ctx, req)
+		}
+		return reconcile.Result{}, nil
+	case err != nil:
+		return reconcile.Result{}, fmt.Errorf("reading %s %s: %w", d.kind, req, err)
+	case obj.GetDeletionTimestamp() != nil:
+		return d.finalize(ctx, obj)
+	default:
+		return d.handle(ctx, obj)
+	}
+}
+
+// ObjectLeft forgets an object that has left this shard without being deleted, and calls every
+// handler's ObjectLeft. A sharded controller calls it; other code need not.
+func (d *Dispatcher[T]) ObjectLeft(ctx context.Context, req reconcile.Request) {
+	d.deleted.forget(req.NamespacedName, d.deleted.pending(req.NamespacedName)...)
+	if d.started() {
+		d.notifyLeft(ctx, req)
+	}
+}
+
+func (d *Dispatcher[T]) started() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.cluster != nil
+}
+
+// configure runs one step of the set-up.
+func (d *Dispatcher[T]) configure(step func() error) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.cluster != nil {
+		return errors.New("the dispatcher has already started: set it up before the manager starts, and give it to one controller only")
+	}
+	return step()
+}
+
+func clone[T client.Object](obj T) T { return obj.DeepCopyObject().(T) }

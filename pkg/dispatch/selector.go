@@ -1,0 +1,87 @@
+package dispatch
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+)
+
+func parseSelector(text string) (labels.Selector, error) {
+	selector, err := labels.Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("selector %q: %w", text, err)
+	}
+	if !overlap(selector, selector) {
+		return nil, fmt.Errorf("selector %q matches nothing: a comma means \"and\"; for \"or\", write key in (a, b)", text)
+	}
+	return selector, nil
+}
+
+// overlap reports whether some set of labels matches both selectors.
+func overlap(a, b labels.Selector) bool {
+	return everyKey(a, b, func(samples []labels.Set, inA, inB func(labels.Set) bool) bool {
+		return slices.ContainsFunc(samples, func(s labels.Set) bool { return inA(s) && inB(s) })
+	})
+}
+
+// equivalent reports whether two selectors match the same sets of labels. One of them must match some.
+func equivalent(a, b labels.Selector) bool {
+	return everyKey(a, b, func(samples []labels.Set, inA, inB func(labels.Set) bool) bool {
+		return !slices.ContainsFunc(samples, func(s labels.Set) bool { return inA(s) != inB(s) })
+	})
+}
+
+// everyKey reports whether test holds for each key that the selectors mention. A selector is a
+// conjunction of requirements on single keys, so keys can be judged one by one.
+func everyKey(a, b labels.Selector, test func(samples []labels.Set, inA, inB func(labels.Set) bool) bool) bool {
+	ofA, okA := a.Requirements()
+	ofB, okB := b.Requirements()
+	if !okA || !okB { // labels.Nothing
+		return false
+	}
+	for _, r := range slices.Concat(ofA, ofB) {
+		onA, onB := onKey(ofA, r.Key()), onKey(ofB, r.Key())
+		inA, inB := labels.NewSelector().Add(onA...).Matches, labels.NewSelector().Add(onB...).Matches
+		if !test(samples(r.Key(), slices.Concat(onA, onB)),
+			func(s labels.Set) bool { return inA(s) }, func(s labels.Set) bool { return inB(s) }) {
+			return false
+		}
+	}
+	return true
+}
+
+func onKey(all labels.Requirements, key string) labels.Requirements {
+	return slices.DeleteFunc(slices.Clone(all), func(r labels.Requirement) bool { return r.Key() != key })
+}
+
+// samples returns one state of a label from each class that the requirements can tell apart: absent,
+// each value that they name, another word, and other numbers around each bound.
+func samples(key string, requirements labels.Requirements) []labels.Set {
+	var named []string
+	others := []string{"x"}
+	for _, r := range requirements {
+		named = append(named, r.ValuesUnsorted()...)
+		if r.Operator() == selection.GreaterThan || r.Operator() == selection.LessThan {
+			bound, _ := strconv.ParseInt(r.ValuesUnsorted()[0], 10, 64) // A Requirement is valid.
+			for _, n := range []int64{bound - 1, bound, bound + 1} {
+				if n >= 0 { // A label value has no sign.
+					others = append(others, strconv.FormatInt(n, 10))
+				}
+			}
+		}
+	}
+	sets := []labels.Set{{}}
+	for _, value := range named {
+		sets = append(sets, labels.Set{key: value})
+	}
+	for _, value := range others {
+		for slices.Contains(named, value) {
+			value = "0" + value
+		}
+		sets = append(sets, labels.Set{key: value})
+	}
+	return sets
+}
