@@ -1,0 +1,203 @@
+// Package shardcache is a controller-runtime cache that holds some of a ring's partitions. It gains
+// and drops partitions without listing again the ones that stay.
+//
+// Each type has one informer and one watch. Handlers hear of a gained object as they would at start-up,
+// as an add from the initial list. They hear nothing of a dropped one: it has not been deleted.
+package shardcache
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+
+	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/partition"
+)
+
+// Tenures gives each held partition a number, and the others zero. A partition that is lost and
+// gained again gets a higher one, so it is loaded afresh even by an informer that missed the gap.
+type Tenures [partition.Max]uint64
+
+// Held returns the partitions that have a number.
+func (t *Tenures) Held() partition.Set { return t.same(t) }
+
+// same returns the partitions that are held under the same number in both.
+func (t *Tenures) same(o *Tenures) partition.Set {
+	var s partition.Set
+	for p, id := range t {
+		if id != 0 && id == o[p] {
+			s.Add(p)
+		}
+	}
+	return s
+}
+
+// Cache is a cache.Cache of the partitions last given to Want.
+type Cache struct {
+	cache.Cache
+	ring     string
+	onLoaded func()
+
+	// mu guards the fields below and every informer's progress. No other lock is taken under it.
+	mu        sync.Mutex
+	want      *Tenures
+	informers map[*informer]*progress
+}
+
+type progress struct {
+	// loaded is what both the store and the handlers have seen.
+	loaded  Tenures
+	synced  bool
+	lastErr error
+}
+
+// New returns a cache that holds nothing yet. opts must have HTTPClient, Scheme and Mapper.
+// onLoaded is called, under no lock of the cache, when Loaded may have grown.
+func New(config *rest.Config, opts cache.Options, ring string, onLoaded func()) (*Cache, error) {
+	if opts.NewInformer != nil {
+		return nil, errors.New("a sharded cache brings its own informers: leave Options.Cache.NewInformer unset")
+	}
+	c := &Cache{ring: ring, onLoaded: onLoaded, want: &Tenures{}, informers: map[*informer]*progress{}}
+
+	httpClient := *opts.HTTPClient
+	if httpClient.Transport == nil {
+		httpClient.Transport = http.DefaultTransport
+	}
+	httpClient.Transport = narrowingTransport{httpClient.Transport}
+	opts.HTTPClient = &httpClient
+	opts.NewInformer = func(
+		lw toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers,
+	) toolscache.SharedIndexInformer {
+		// The cache has looked the kind up already, so this cannot fail.
+		gvk, _ := apiutil.GVKForObject(example, opts.Scheme)
+		return newInformer(c, gvk.GroupKind(), lw, example, resync, indexers)
+	}
+	var err error
+	c.Cache, err = cache.New(config, opts)
+	return c, err
+}
+
+func (c *Cache) label() string { return v1alpha1.PartitionLabel(c.ring) }
+
+// Want sets the partitions to hold. It does not block. want must not be changed afterwards.
+func (c *Cache) Want(want *Tenures) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.want = want
+	for i := range c.informers {
+		signal(i.wantChanged)
+	}
+}
+
+// Loaded returns the wanted partitions that every informer has read consistently since they were
+// gained, and whose objects every handler has been given. An informer that has not synced yet has no
+// readers and does not count: it syncs only with all that is wanted then.
+func (c *Cache) Loaded() partition.Set {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	loaded := c.want.Held()
+	for _, p := range c.informers {
+		if p.synced {
+			loaded = loaded.Intersect(p.loaded.same(c.want))
+		}
+	}
+	return loaded
+}
+
+// Peek returns an object if some informer of its kind has it, and starts none. The object is the
+// cache's own, and must not be changed.
+func (c *Cache) Peek(kind schema.GroupKind, key client.ObjectKey) client.Object {
+	c.mu.Lock()
+	informers := slices.Collect(maps.Keys(c.informers))
+	c.mu.Unlock()
+	for _, i := range informers {
+		if i.kind != kind {
+			continue
+		}
+		if obj, ok, _ := i.GetStore().GetByKey(toolscache.NamespacedNameAsObjectName(key).String()); ok {
+			return obj.(client.Object)
+		}
+	}
+	return nil
+}
+
+// Problem returns what keeps an informer from syncing, or nil.
+func (c *Cache) Problem() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var problem error
+	for i, p := range c.informers {
+		if p.synced || p.lastErr == nil {
+			continue
+		}
+		// The least one, so that the answer does not change from call to call.
+		if err := fmt.Errorf("caching %s: %w", i.kind, p.lastErr); problem == nil || err.Error() < problem.Error() {
+			problem = err
+		}
+	}
+	return problem
+}
+
+func (c *Cache) register(i *informer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.informers[i] = &progress{}
+}
+
+func (c *Cache) unregister(i *informer) {
+	c.mu.Lock()
+	delete(c.informers, i)
+	c.mu.Unlock()
+	c.onLoaded()
+}
+
+func (c *Cache) wanted() *Tenures {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.want
+}
+
+// markSynced makes Loaded wait for the informer from now on, if it has all that is wanted.
+func (c *Cache) markSynced(i *informer, have *Tenures) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.informers[i].synced = *have == *c.want
+	return c.informers[i].synced
+}
+
+func (c *Cache) markLoaded(i *informer, have *Tenures) {
+	c.mu.Lock()
+	if progress := c.informers[i]; progress != nil {
+		for p, id := range have {
+			progress.loaded[p] = max(progress.loaded[p], id)
+		}
+	}
+	c.mu.Unlock()
+	c.onLoaded()
+}
+
+func (c *Cache) markFailed(i *informer, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.informers[i].lastErr = err
+}
+
+// signal wakes whoever waits on ch, which has a buffer of one.
+func signal(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,180 @@
+package shard
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+)
+
+// unlimitedSync stands for no CacheSyncTimeout. A shard that cannot sync has not joined and harms
+// nobody, so it waits and lets its readiness check say why.
+const unlimitedSync = 100 * 365 * 24 * time.Hour
+
+// Builder builds a sharded controller. It mirrors controller-runtime's builder, and takes its options.
+type Builder struct {
+	mgr   manager.Manager
+	inner *builder.Builder
+	// host is nil for an unsharded controller.
+	host    *controllerHost
+	options controller.Options
+	err     error
+}
+
+// NewControllerManagedBy returns a builder of a controller that mgr will start. If mgr is not a
+// *Manager, or has no ring, the controller is an ordinary one, under mgr's leader election.
+func NewControllerManagedBy(mgr manager.Manager) *Builder {
+	b := &Builder{mgr: mgr}
+	if sharded, ok := mgr.(*Manager); ok {
+		if b.mgr = sharded.Manager; sharded.shard != nil {
+			b.host = newControllerHost(sharded)
+			b.mgr = b.host
+		}
+	}
+	b.inner = builder.ControllerManagedBy(b.mgr)
+	return b
+}
+
+// For names the type to reconcile, which must be a main resource of the ring, and watches this
+// shard's objects of it. A sharded controller must have one: it says what a request is for.
+func (b *Builder) For(obj client.Object, opts ...builder.ForOption) *Builder {
+	if b.host != nil {
+		obj, opts = exampleOf(b, obj, opts)
+		b.host.cache.reconciled = obj
+	}
+	b.inner.For(obj, opts...)
+	return b
+}
+
+// Owns reconciles the owner of each changed object of the type. If the ring lists the type as a
+// controlled resource, only this shard's objects are watched. Otherwise all are.
+func (b *Builder) Owns(obj client.Object, opts ...builder.OwnsOption) *Builder {
+	b.inner.Owns(obj, opts...)
+	return b
+}
+
+// Watches gives the handler the events of every object of the type, on every shard. Of the requests
+// that it makes, each shard keeps its own.
+func (b *Builder) Watches(obj client.Object, h handler.EventHandler, opts ...builder.WatchesOption) *Builder {
+	if b.host != nil {
+		obj, opts = exampleOf(b, obj, opts)
+		b.host.cache.watchedWhole = append(b.host.cache.watchedWhole, obj)
+	}
+	return b.WatchesLocal(obj, h, opts...)
+}
+
+// WatchesLocal is Watches for a ring type whose objects concern only their own partition, such as a
+// grandchild that is mapped to its root owner. It watches, and so caches, only this shard's objects.
+func (b *Builder) WatchesLocal(obj client.Object, h handler.EventHandler, opts ...builder.WatchesOption) *Builder {
+	b.inner.Watches(obj, h, opts...)
+	return b
+}
+
+// WatchesMetadata is Watches with builder.OnlyMetadata.
+func (b *Builder) WatchesMetadata(obj client.Object, h handler.EventHandler, opts ...builder.WatchesOption) *Builder {
+	return b.Watches(obj, h, append(slices.Clip(opts), builder.OnlyMetadata)...)
+}
+
+// WatchesRawSource adds a source. Of the requests that it makes, this shard keeps its own, so it
+// must deliver to every shard. A source.Kind on the Manager's cache sees every object, as Watches does.
+func (b *Builder) WatchesRawSource(src source.Source) *Builder {
+	if b.host != nil {
+		src = seeingEverything{src}
+	}
+	b.inner.WatchesRawSource(src)
+	return b
+}
+
+// WithEventFilter adds a predicate to For, Owns and Watches.
+func (b *Builder) WithEventFilter(p predicate.Predicate) *Builder {
+	b.inner.WithEventFilter(p)
+	return b
+}
+
+// WithOptions sets the controller's options. On a shard, NeedLeaderElection and EnableWarmup have no
+// effect, and an unset CacheSyncTimeout means no limit.
+func (b *Builder) WithOptions(options controller.Options) *Builder {
+	b.options = options
+	return b
+}
+
+// WithLogConstructor sets the LogConstructor option.
+func (b *Builder) WithLogConstructor(construct func(*reconcile.Request) logr.Logger) *Builder {
+	b.options.LogConstructor = construct
+	return b
+}
+
+// Named sets the controller's name. The default is the lower-case kind of For.
+func (b *Builder) Named(name string) *Builder {
+	b.inner.Named(name)
+	return b
+}
+
+// Complete builds the controller. r may implement [LeaveHandler].
+func (b *Builder) Complete(r reconcile.Reconciler) error {
+	_, err := b.Build(r)
+	return err
+}
+
+// Build is Complete, and returns the controller, to which more sources can be added at any time.
+func (b *Builder) Build(r reconcile.Reconciler) (controller.Controller, error) {
+	if b.host == nil || r == nil {
+		return b.inner.WithOptions(b.options).Build(r)
+	}
+	if b.err != nil {
+		return nil, b.err
+	}
+	if b.host.cache.reconciled == nil {
+		return nil, errors.New("a sharded controller needs For(), since a request's type decides its shard")
+	}
+	gvk, err := apiutil.GVKForObject(b.host.cache.reconciled, b.mgr.GetScheme())
+	if err != nil {
+		return nil, err
+	}
+	s := b.host.shard
+	g := &gate{
+		holdings: s.holdings, kind: gvk.GroupKind(), version: gvk.Version,
+		live: b.mgr.GetAPIReader(), writable: s.member.Writable, reconciler: r,
+		objects: map[reconcile.Request]entry{}, parked: map[reconcile.Request]int{},
+	}
+	b.host.cache.gate = g
+
+	options, defaulted := b.options, b.options
+	defaulted.DefaultFromConfig(b.mgr.GetControllerOptions())
+	options.NewQueue = g.newQueue(s.identity.Ring, defaulted)
+	options.EnableWarmup = new(true)
+	if defaulted.CacheSyncTimeout == 0 {
+		options.CacheSyncTimeout = unlimitedSync
+	}
+	built, err := b.inner.WithOptions(options).Build(g)
+	if err != nil {
+		return nil, err
+	}
+	s.add(&shardedController{startableController: b.host.built, gate: g, cache: b.host.cache})
+	return builtController{built}, nil
+}
+
+// exampleOf returns an object that stands for one watch alone, by which the controller's cache
+// recognises that watch. It applies builder.OnlyMetadata itself, which would swap the object.
+func exampleOf[Option any](b *Builder, obj client.Object, opts []Option) (client.Object, []Option) {
+	rest := slices.DeleteFunc(slices.Clone(opts), func(o Option) bool { return any(o) == builder.OnlyMetadata })
+	if len(rest) == len(opts) {
+		return obj.DeepCopyObject().(client.Object), opts
+	}
+	gvk, err := apiutil.GVKForObject(obj, b.mgr.GetScheme())
+	b.err = errors.Join(b.err, err)
+	metadata := &metav1.PartialObjectMetadata{}
+	metadata.SetGroupVersionKind(gvk)
+	return metadata, rest
+}

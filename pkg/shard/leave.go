@@ -1,0 +1,71 @@
+package shard
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+
+	logf "sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/ringshard/ringshard/internal/partition"
+)
+
+// LeaveHandler is implemented by a reconciler that keeps something for each object, such as files,
+// connections or metric series.
+type LeaveHandler interface {
+	// ObjectLeft is called when an object that was reconciled here stops being this shard's without
+	// a reconcile having seen it deleted: its partition has moved, the shard is stopping, or it has
+	// left the ring.
+	//
+	// It never runs beside a Reconcile of the same object, but may beside those of others. The next
+	// owner starts only once it has returned, and it counts towards the drain timeout. It is not
+	// called when the controller runs unsharded.
+	ObjectLeft(ctx context.Context, req reconcile.Request)
+}
+
+// leaveLocked forgets the objects of drained partitions, and starts telling the reconciler of them.
+func (g *gate) leaveLocked(drained partition.Set) {
+	handler, wantsToKnow := g.reconciler.(LeaveHandler)
+	left := map[int][]reconcile.Request{}
+	for req, e := range g.objects {
+		if p := int(e.partition); drained.Has(p) {
+			delete(g.objects, req)
+			delete(g.parked, req)
+			if wantsToKnow && e.reconciled {
+				left[p] = append(left[p], req)
+			}
+		}
+	}
+	if len(left) == 0 {
+		return
+	}
+	// Not through the queue, where they would wait for long reconciles of objects that stay.
+	calls := make([]func(), 0, len(left))
+	for p, reqs := range left {
+		ctx, w := g.holdings.beginLocked(logf.IntoContext(context.Background(), g.holdings.log), g.holdings.tenures[p])
+		calls = append(calls, func() {
+			defer w.end()
+			for _, req := range reqs {
+				if err := recovering(func() error { handler.ObjectLeft(ctx, req); return nil }); err != nil {
+					g.holdings.log.Error(err, "ObjectLeft failed", "kind", g.kind.String(), "object", req.String())
+				}
+			}
+		})
+	}
+	go func() {
+		for _, call := range calls {
+			call()
+		}
+	}()
+}
+
+// recovering turns a panic in a user's function into an error, as a controller does for Reconcile.
+func recovering(f func() error) (err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("panic: %v\n%s", r, debug.Stack())
+		}
+	}()
+	return f()
+}
