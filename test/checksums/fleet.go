@@ -1,0 +1,95 @@
+package checksums
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ringshard/ringshard/test/testenv"
+)
+
+// Ring is the name of the checksum controller's ring.
+const Ring = "checksum"
+
+// Fleet is the checksum shards that are running, each a process.
+type Fleet struct {
+	Cluster    *testenv.Cluster
+	Kubeconfig string
+	// Args are given to every shard.
+	Args   []string
+	Shards map[string]*testenv.Manager
+}
+
+// Start starts a shard, and waits until it has joined.
+func (f *Fleet) Start(ctx context.Context, name string) error {
+	shard, err := f.Cluster.RunManager(testenv.Binary("checksum-controller"), f.Kubeconfig,
+		append([]string{"--ring=" + Ring, "--shard-name=" + name}, f.Args...)...)
+	if err != nil {
+		return err
+	}
+	if f.Shards == nil {
+		f.Shards = map[string]*testenv.Manager{}
+	}
+	f.Shards[name] = shard
+	return shard.WaitReady(ctx)
+}
+
+// Remove takes a shard off the list, for the caller to end.
+func (f *Fleet) Remove(name string) *testenv.Manager {
+	defer delete(f.Shards, name)
+	return f.Shards[name]
+}
+
+// Kill ends every shard.
+func (f *Fleet) Kill() {
+	for name := range f.Shards {
+		f.Remove(name).Kill()
+	}
+}
+
+// Names returns the shards' names in order.
+func (f *Fleet) Names() []string { return slices.Sorted(maps.Keys(f.Shards)) }
+
+// State is what one shard says of itself.
+type State struct {
+	// Partitions is how many it has open. Secrets and ConfigMaps are how many it caches.
+	Partitions, Secrets, ConfigMaps int
+	// Reconciles counts those that have ended. Pending counts those that are queued or running.
+	Reconciles, Pending int
+}
+
+// States scrapes every shard.
+func (f *Fleet) States(ctx context.Context) (map[string]State, error) {
+	states := map[string]State{}
+	for name, shard := range f.Shards {
+		m, err := shard.Metrics(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("scraping %s: %w", name, err)
+		}
+		states[name] = State{
+			Partitions: int(m.Sum("ringshard_shard_partitions_open", "")),
+			Secrets:    int(m.Sum("ringshard_shard_cached_objects", "kind=Secret")),
+			ConfigMaps: int(m.Sum("ringshard_shard_cached_objects", "kind=ConfigMap")),
+			Reconciles: int(m.Sum("controller_runtime_reconcile_total", "")),
+			Pending:    int(m.Sum("workqueue_depth", "") + m.Sum("controller_runtime_active_workers", "")),
+		}
+	}
+	return states, nil
+}
+
+// Idle returns the shares if the ring is balanced over this fleet, and every shard has opened its
+// share and has nothing to do.
+func (f *Fleet) Idle(ctx context.Context) (testenv.Shares, error) {
+	shares, err := f.Cluster.Settled(ctx, Ring, f.Names()...)
+	if err != nil {
+		return nil, err
+	}
+	states, err := f.States(ctx)
+	for name, state := range states {
+		if state.Partitions != shares[name].Len() || state.Pending > 0 {
+			return nil, fmt.Errorf("shard %s was granted %d partitions, and is at %+v", name, shares[name].Len(), state)
+		}
+	}
+	return shares, err
+}
