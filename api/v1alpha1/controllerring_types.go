@@ -135,6 +135,14 @@ type ControllerRingStatus struct {
 	// +optional
 	AvailableShards int32 `json:"availableShards"`
 
+	// labelledResources are the resources whose objects may carry the ring's label. One that is taken
+	// out of the spec stays here until its objects have lost the label.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=2048
+	// +kubebuilder:validation:items:MaxLength=317
+	// +optional
+	LabelledResources []string `json:"labelledResources,omitempty"`
+
 	// conditions are Ready (webhook and labels are in place) and Balanced (every partition is
 	// held by its intended shard).
 	// +listType=map

@@ -67,6 +67,16 @@ type RingAssignmentSpec struct {
 	// +required
 	PartitionBy PartitionBy `json:"partitionBy"`
 
+	// leaseNamespace is where the Leases of the rows are.
+	// +kubebuilder:validation:MaxLength=63
+	// +optional
+	LeaseNamespace string `json:"leaseNamespace,omitempty"`
+
+	// settling is true from the table's creation until no shard can still be working under an
+	// earlier table. Until then the table grants nothing.
+	// +optional
+	Settling bool `json:"settling,omitempty"`
+
 	// shards has one row for each membership.
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=2048

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -53,6 +54,8 @@ const (
 	MissingOwner Flaw = "one of its owners does not exist"
 	Cycle        Flaw = "its controller references form a cycle"
 	TooDeep      Flaw = "its root owner is more than 8 controller references away"
+	// UnknownOwner occurs only in a ring that Resolve returned with an error.
+	UnknownOwner Flaw = "one of its owners may be of a resource that could not be looked up"
 )
 
 // Placement is where an object belongs.
@@ -134,6 +137,8 @@ func (r *Ring) rootOwner(ctx context.Context, self Ref, obj metav1.Object, reade
 		child := chain[len(chain)-1]
 		owner, uid, ok := r.controllerOf(child, obj)
 		switch {
+		case !ok && r.incomplete && child.Kind.Controlled && metav1.GetControllerOfNoCopy(obj) != nil:
+			return root, UnknownOwner, nil
 		case !ok:
 			return root, "", nil
 		case slices.Contains(chain, owner):
@@ -165,6 +170,29 @@ func (r *Ring) rootOwner(ctx context.Context, self Ref, obj metav1.Object, reade
 	}
 }
 
+// Depth returns how many controller references the ring follows from obj, up to MaxDepth. An object
+// is deeper than its owners.
+func (r *Ring) Depth(ctx context.Context, kind *Kind, obj metav1.Object, reader Reader) (int, error) {
+	child := refTo(kind, obj.GetNamespace(), obj.GetName())
+	for depth := range MaxDepth {
+		owner, uid, ok := r.controllerOf(child, obj)
+		if !ok {
+			return depth, nil
+		}
+		if !owner.Kind.Controlled {
+			return depth + 1, nil
+		}
+		var err error
+		if obj, err = reader.Owner(ctx, owner, uid); apierrors.IsNotFound(err) {
+			return depth + 1, nil
+		} else if err != nil {
+			return 0, fmt.Errorf("reading owner %s %q: %w", owner.Kind.Kind, owner.Name, err)
+		}
+		child = owner
+	}
+	return MaxDepth, nil
+}
+
 // controllerOf returns the controller of child, whose metadata is obj, if the ring follows it.
 func (r *Ring) controllerOf(child Ref, obj metav1.Object) (Ref, types.UID, bool) {
 	controller := metav1.GetControllerOfNoCopy(obj)
@@ -174,6 +202,10 @@ func (r *Ring) controllerOf(child Ref, obj metav1.Object) (Ref, types.UID, bool)
 	kind := r.Kind(schema.FromAPIVersionAndKind(controller.APIVersion, controller.Kind).GroupKind())
 	// A cluster-scoped object cannot have a namespaced owner.
 	if kind == nil || kind.Namespaced && !child.Kind.Namespaced {
+		return Ref{}, "", false
+	}
+	// The API server accepts any text as an owner's name, also one that cannot be asked for.
+	if controller.Name == "" || len(content.IsPathSegmentName(controller.Name)) > 0 {
 		return Ref{}, "", false
 	}
 	return refTo(kind, child.Namespace, controller.Name), controller.UID, true

@@ -42,6 +42,9 @@ type Ring struct {
 	NamespaceSelector labels.Selector
 	// Kinds lists each resource once, in the order of the spec.
 	Kinds []Kind
+
+	// incomplete says that Resolve returned an error, and badSelector that a selector was the cause.
+	incomplete, badSelector bool
 }
 
 // ErrInvalidSelector marks a label selector in a ring that Kubernetes does not accept.
@@ -63,7 +66,11 @@ func Resolve(ring *v1alpha1.ControllerRing, mapper meta.RESTMapper) (*Ring, erro
 			return labels.Everything()
 		}
 		parsed, err := metav1.LabelSelectorAsSelector(s)
+		if err == nil && slices.Contains(SelectorKeys(parsed), r.Label) {
+			err = fmt.Errorf("it tests the ring's own label %s", r.Label)
+		}
 		if err != nil {
+			r.badSelector = true
 			errs = append(errs, fmt.Errorf("%s: %w: %w", field, ErrInvalidSelector, err))
 			return labels.Nothing()
 		}
@@ -73,10 +80,11 @@ func Resolve(ring *v1alpha1.ControllerRing, mapper meta.RESTMapper) (*Ring, erro
 
 	for i, main := range ring.Spec.Resources {
 		field := fmt.Sprintf("spec.resources[%d]", i)
+		objectSelector := selector(field+".objectSelector", main.ObjectSelector)
 		if kind, err := r.add(mapper, main.GroupResource); err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", field, err))
 		} else {
-			kind.Main, kind.ObjectSelector = true, selector(field+".objectSelector", main.ObjectSelector)
+			kind.Main, kind.ObjectSelector = true, objectSelector
 		}
 		for j, controlled := range main.ControlledResources {
 			if kind, err := r.add(mapper, controlled); err != nil {
@@ -86,7 +94,19 @@ func Resolve(ring *v1alpha1.ControllerRing, mapper meta.RESTMapper) (*Ring, erro
 			}
 		}
 	}
+	r.incomplete = len(errs) > 0
 	return r, errors.Join(errs...)
+}
+
+// SelectorKeys returns the label keys that a selector tests, in order.
+func SelectorKeys(selector labels.Selector) []string {
+	requirements, _ := selector.Requirements()
+	var keys []string
+	for _, requirement := range requirements {
+		keys = append(keys, requirement.Key())
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
 // add returns the ring's entry for the resource. The pointer is good until the next call.
@@ -144,4 +164,9 @@ func (r *Ring) OwnKey(kind *Kind, namespace, name string) partition.Key {
 // FollowsOwner reports whether an object's name alone is not enough to tell its partition.
 func (r *Ring) FollowsOwner(kind *Kind) bool {
 	return kind.Controlled && (!kind.Namespaced || r.PartitionBy != v1alpha1.PartitionByNamespace)
+}
+
+// HasControlled reports whether a main object of the ring can have children in it.
+func (r *Ring) HasControlled() bool {
+	return slices.ContainsFunc(r.Kinds, func(k Kind) bool { return k.Controlled })
 }

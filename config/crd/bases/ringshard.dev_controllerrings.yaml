@@ -385,6 +385,16 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              labelledResources:
+                description: |-
+                  labelledResources are the resources whose objects may carry the ring's label. One that is taken
+                  out of the spec stays here until its objects have lost the label.
+                items:
+                  maxLength: 317
+                  type: string
+                maxItems: 2048
+                type: array
+                x-kubernetes-list-type: atomic
               observedGeneration:
                 description: observedGeneration is the generation of the spec that
                   this status describes.

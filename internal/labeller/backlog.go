@@ -1,0 +1,139 @@
+package labeller
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/ringshard/ringshard/internal/placement"
+)
+
+const (
+	// maxBacklog is the most objects that wait. Beyond it, one audit replaces them.
+	maxBacklog = 4096
+	// maxScopes is the most namespaces that are audited one by one.
+	maxScopes = 64
+)
+
+// scopes is a bounded set of namespaces to audit. metav1.NamespaceAll stands for the whole cluster.
+type scopes sets.Set[string]
+
+func (s *scopes) add(namespace string) {
+	switch {
+	case s.covers(namespace):
+	case namespace == metav1.NamespaceAll || len(*s) >= maxScopes:
+		*s = scopes{metav1.NamespaceAll: {}}
+	case *s == nil:
+		*s = scopes{namespace: {}}
+	default:
+		(*s)[namespace] = sets.Empty{}
+	}
+}
+
+func (s *scopes) covers(namespace string) bool {
+	return sets.Set[string](*s).HasAny(namespace, metav1.NamespaceAll)
+}
+
+// item is an object whose label may be wrong.
+type item struct {
+	kind *placement.Kind
+	obj  metav1.Object
+	// created says that the watch saw the object being created like this.
+	created bool
+}
+
+// scopeOf returns the audit that covers an object and its descendants.
+func scopeOf(kind *placement.Kind, obj metav1.Object) string {
+	if kind.GroupKind == placement.NamespaceKind {
+		return obj.GetName()
+	}
+	return obj.GetNamespace()
+}
+
+// backlog is the work that waits for a Run's loop.
+type backlog struct {
+	wake chan struct{}
+
+	mu     sync.Mutex // Guards the fields below.
+	items  map[types.UID]item
+	audits scopes
+	// moving are those of the audits in which descendants have to follow an owner or a namespace.
+	moving scopes
+}
+
+func newBacklog() *backlog {
+	return &backlog{wake: make(chan struct{}, 1), items: map[types.UID]item{}}
+}
+
+func (b *backlog) change(f func()) {
+	b.mu.Lock()
+	f()
+	b.mu.Unlock()
+	select {
+	case b.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (b *backlog) add(it item) {
+	b.change(func() {
+		uid := it.obj.GetUID()
+		it.created = it.created || b.items[uid].created
+		b.items[uid] = it
+		if len(b.items) > maxBacklog {
+			b.items = map[types.UID]item{}
+			b.audits.add(metav1.NamespaceAll)
+		}
+	})
+}
+
+func (b *backlog) forget(uid types.UID) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.items, uid)
+}
+
+func (b *backlog) audit(scope string) {
+	b.change(func() { b.audits.add(scope) })
+}
+
+// moved asks for an audit, and keeps main objects in its scope from being labelled before it.
+func (b *backlog) moved(scope string) {
+	b.change(func() {
+		b.audits.add(scope)
+		b.moving.add(scope)
+	})
+}
+
+// deferred reports whether a main object in scope must wait for an audit, which will then see it.
+func (b *backlog) deferred(scope string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.moving.covers(scope)
+}
+
+func (b *backlog) auditWaits() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.audits) > 0
+}
+
+func (b *backlog) takeAudits() []string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	taken := slices.Sorted(maps.Keys(b.audits))
+	b.audits, b.moving = nil, nil
+	return taken
+}
+
+func (b *backlog) takeItems() []item {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	taken := slices.Collect(maps.Values(b.items))
+	b.items = map[types.UID]item{}
+	return taken
+}

@@ -1,0 +1,98 @@
+package ringready
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/labeller"
+	"github.com/ringshard/ringshard/internal/placement"
+	"github.com/ringshard/ringshard/internal/ringlookup"
+)
+
+// The reasons of the Ready condition.
+const (
+	ReasonLabelled        = "Labelled"
+	ReasonLabelling       = "Labelling"
+	ReasonInvalidSelector = "InvalidSelector"
+	ReasonUnknownResource = "UnknownResource"
+	ReasonDiscoveryFailed = "DiscoveryFailed"
+	ReasonMissingRBAC     = "MissingRBAC"
+	ReasonWebhookFailed   = "WebhookConfigurationFailed"
+	ReasonLabellingFailed = "LabellingFailed"
+)
+
+// maxCause keeps a message, whose cause can quote any text, within the API's limit.
+const maxCause = 4096
+
+// findings are what one reconcile learned of a ring.
+type findings struct {
+	resolveErr   error
+	missingRules []rbacv1.PolicyRule
+	webhookErr   error
+	labelling    labeller.Status
+	// labelled are the resources whose objects may carry the label.
+	labelled    []string
+	unlabelling bool
+	unlabelErr  error
+}
+
+// broken reports whether there is a fault whose end nothing would announce.
+func (f findings) broken() bool {
+	return f.resolveErr != nil || len(f.missingRules) > 0 || f.webhookErr != nil
+}
+
+func (f findings) condition(ring *v1alpha1.ControllerRing) metav1.Condition {
+	ready := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, ObservedGeneration: ring.Generation}
+	explain := func(reason string, cause error, fix string) metav1.Condition {
+		ready.Reason = reason
+		ready.Message = fmt.Sprintf("%.*s. %s", maxCause, strings.ReplaceAll(cause.Error(), "\n", "; "), fix)
+		return ready
+	}
+	switch {
+	case errors.Is(f.resolveErr, ringlookup.ErrDiscovery):
+		return explain(ReasonDiscoveryFailed, f.resolveErr, "Check the group's APIService")
+	case errors.Is(f.resolveErr, placement.ErrInvalidSelector):
+		return explain(ReasonInvalidSelector, f.resolveErr, "Correct the selector; until then no label is set or removed")
+	case f.resolveErr != nil:
+		return explain(ReasonUnknownResource, f.resolveErr, "Install its CustomResourceDefinition, or give the group and plural name that `kubectl api-resources` shows")
+	case len(f.missingRules) > 0:
+		return explain(ReasonMissingRBAC, fmt.Errorf("the sharder lacks these rules: %s", formatRules(f.missingRules)),
+			fmt.Sprintf(`Add them to a ClusterRole labelled %s: "true"`, v1alpha1.LabelAggregateToSharder))
+	case f.webhookErr != nil:
+		return explain(ReasonWebhookFailed, f.webhookErr, "Check the sharder's rights and the cluster's admission policies")
+	case f.labelling.Err != nil:
+		return explain(ReasonLabellingFailed, f.labelling.Err, "The sharder keeps trying; remove what refuses its requests")
+	}
+
+	if !f.labelling.Audited || f.unlabelling {
+		// A new leader audits again, which casts no doubt on what the last one finished.
+		last := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionReady)
+		if last != nil && last.Status == metav1.ConditionTrue && last.ObservedGeneration == ring.Generation {
+			return *last
+		}
+		ready.Reason, ready.Message = ReasonLabelling, "Existing objects are being labelled"
+		return ready
+	}
+	ready.Status = metav1.ConditionTrue
+	if f.unlabelErr != nil {
+		return explain(ReasonLabelled, fmt.Errorf("the ring's objects are labelled, but a resource that left it keeps the label: %w", f.unlabelErr),
+			"Let the sharder get, list and patch that resource until this message goes")
+	}
+	ready.Reason, ready.Message = ReasonLabelled, "The webhook is in place and existing objects are labelled"
+	return ready
+}
+
+// formatRules returns YAML that can be pasted as a ClusterRole's rules.
+func formatRules(rules []rbacv1.PolicyRule) string {
+	var texts []string
+	for _, rule := range rules {
+		texts = append(texts, fmt.Sprintf("{apiGroups: [%q], resources: [%q], verbs: [%s]}", rule.APIGroups[0], rule.Resources[0], strings.Join(rule.Verbs, ", ")))
+	}
+	return "[" + strings.Join(texts, ", ") + "]"
+}

@@ -1,0 +1,145 @@
+package webhook
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	admissionregistrationclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/placement"
+)
+
+const (
+	// ServiceName names the Service, in the sharder's namespace, that leads to the webhook on port 443.
+	ServiceName = "ringshard-webhook"
+	// LabellerFieldManager marks the labeller's patches, which the API server does not send here.
+	LabellerFieldManager = "ringshard-labeller"
+
+	configurationPrefix = "ringshard-"
+	timeoutSeconds      = 3
+)
+
+// ConfigurationName returns the name of a ring's MutatingWebhookConfiguration.
+func ConfigurationName(ring string) string { return configurationPrefix + ring }
+
+// RingOf is the inverse of ConfigurationName.
+func RingOf(configuration string) (ring string, ok bool) {
+	return strings.CutPrefix(configuration, configurationPrefix)
+}
+
+// SkippedNamespaces returns the namespaces that must work without waiting for a sharder that runs
+// in the given namespace. The labeller labels their objects.
+func SkippedNamespaces(own string) []string {
+	return []string{metav1.NamespaceSystem, corev1.NamespaceNodeLease, own}
+}
+
+// Configurations writes the rings' MutatingWebhookConfigurations.
+type Configurations struct {
+	Client admissionregistrationclient.MutatingWebhookConfigurationInterface
+	// Namespace is the sharder's.
+	Namespace string
+	// URL, if set, is the base URL that the API server calls instead of the Service.
+	URL      string
+	CABundle func() []byte
+}
+
+// +kubebuilder:rbac:groups=admissionregistration.k8s.io,resources=mutatingwebhookconfigurations,verbs=get;list;watch;create;update;delete
+
+// Ensure makes the ring's configuration what it should be.
+func (c *Configurations) Ensure(ctx context.Context, ring *v1alpha1.ControllerRing, resolved *placement.Ring) error {
+	name := ConfigurationName(ring.Name)
+	found, err := c.Client.Get(ctx, name, metav1.GetOptions{})
+	missing := apierrors.IsNotFound(err)
+	if missing {
+		found = &admissionregistrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	} else if err != nil {
+		return fmt.Errorf("reading MutatingWebhookConfiguration %s: %w", name, err)
+	}
+
+	wanted := found.DeepCopy()
+	metav1.SetMetaDataLabel(&wanted.ObjectMeta, v1alpha1.LabelRing, ring.Name)
+	// The garbage collector removes it if the sharder is uninstalled first.
+	wanted.OwnerReferences = []metav1.OwnerReference{{
+		APIVersion: v1alpha1.GroupVersion.String(), Kind: "ControllerRing", Name: ring.Name, UID: ring.UID, Controller: new(true),
+	}}
+	wanted.Webhooks = c.webhooks(ring, resolved)
+	switch {
+	case missing:
+		_, err = c.Client.Create(ctx, wanted, metav1.CreateOptions{})
+	case !equality.Semantic.DeepEqual(found, wanted):
+		_, err = c.Client.Update(ctx, wanted, metav1.UpdateOptions{})
+	}
+	if err != nil {
+		return fmt.Errorf("writing MutatingWebhookConfiguration %s: %w", name, err)
+	}
+	return nil
+}
+
+// Remove deletes the configuration of a ring that is gone.
+func (c *Configurations) Remove(ctx context.Context, ring string) error {
+	return client.IgnoreNotFound(c.Client.Delete(ctx, ConfigurationName(ring), metav1.DeleteOptions{}))
+}
+
+// webhooks returns one webhook for the objects that carry the label, in any namespace, since a copy
+// can land anywhere; and one for those that do not, in the selected namespaces alone. In this order,
+// a label that the second sets does not call the first.
+func (c *Configurations) webhooks(ring *v1alpha1.ControllerRing, resolved *placement.Ring) []admissionregistrationv1.MutatingWebhook {
+	if len(resolved.Kinds) == 0 {
+		return nil
+	}
+	hooks := []admissionregistrationv1.MutatingWebhook{
+		c.webhook(resolved, labelledHook, &metav1.LabelSelector{}, metav1.LabelSelectorOpExists),
+	}
+	if _, valid := resolved.NamespaceSelector.Requirements(); valid {
+		namespaces := cmp.Or(ring.Spec.NamespaceSelector.DeepCopy(), &metav1.LabelSelector{})
+		hooks = append(hooks, c.webhook(resolved, unlabelledHook, namespaces, metav1.LabelSelectorOpDoesNotExist))
+	}
+	return hooks
+}
+
+// webhook spells out every default, so that what the API server stores compares equal.
+func (c *Configurations) webhook(ring *placement.Ring, hook string, namespaces *metav1.LabelSelector, label metav1.LabelSelectorOperator) admissionregistrationv1.MutatingWebhook {
+	namespaces.MatchExpressions = append(namespaces.MatchExpressions, metav1.LabelSelectorRequirement{
+		Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: SkippedNamespaces(c.Namespace),
+	})
+	path := pathPrefix + ring.Name + "/" + hook
+	target := admissionregistrationv1.WebhookClientConfig{CABundle: c.CABundle()}
+	if c.URL != "" {
+		target.URL = new(strings.TrimRight(c.URL, "/") + path)
+	} else {
+		target.Service = &admissionregistrationv1.ServiceReference{Namespace: c.Namespace, Name: ServiceName, Path: &path, Port: new(int32(443))}
+	}
+	var rules []admissionregistrationv1.RuleWithOperations
+	for _, kind := range ring.Kinds {
+		rules = append(rules, admissionregistrationv1.RuleWithOperations{
+			Operations: []admissionregistrationv1.OperationType{admissionregistrationv1.Create, admissionregistrationv1.Update},
+			Rule: admissionregistrationv1.Rule{
+				APIGroups: []string{kind.Group}, APIVersions: []string{"*"}, Resources: []string{kind.Resource.Resource},
+				Scope: new(admissionregistrationv1.AllScopes),
+			},
+		})
+	}
+	return admissionregistrationv1.MutatingWebhook{
+		Name:                    hook + ".partition.ringshard.dev",
+		ClientConfig:            target,
+		Rules:                   rules,
+		NamespaceSelector:       namespaces,
+		ObjectSelector:          &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: ring.Label, Operator: label}}},
+		MatchConditions:         matchConditions(ring, hook),
+		FailurePolicy:           new(admissionregistrationv1.Ignore),
+		MatchPolicy:             new(admissionregistrationv1.Equivalent),
+		SideEffects:             new(admissionregistrationv1.SideEffectClassNone),
+		ReinvocationPolicy:      new(admissionregistrationv1.NeverReinvocationPolicy),
+		TimeoutSeconds:          new(int32(timeoutSeconds)),
+		AdmissionReviewVersions: []string{"v1"},
+	}
+}

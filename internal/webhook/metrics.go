@@ -1,0 +1,30 @@
+package webhook
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+)
+
+const (
+	resultPatched   = "patched"
+	resultUnchanged = "unchanged"
+	resultError     = "error"
+)
+
+var (
+	requests = promauto.With(metrics.Registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "ringshard_webhook_requests_total",
+		Help: "Admission requests by result: patched, unchanged or error. All are allowed.",
+	}, []string{"ring", "result"})
+	duration = promauto.With(metrics.Registry).NewHistogram(prometheus.HistogramOpts{
+		Name:    "ringshard_webhook_duration_seconds",
+		Help:    "Time in the webhook's handler.",
+		Buckets: []float64{.0001, .00025, .0005, .001, .0025, .01, .05, .25, 1, 2.5},
+	})
+)
+
+// ForgetRing drops the metric series of a ring that is gone.
+func ForgetRing(ring string) {
+	requests.DeletePartialMatch(prometheus.Labels{"ring": ring})
+}

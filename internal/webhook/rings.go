@@ -1,0 +1,64 @@
+package webhook
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+	"k8s.io/apimachinery/pkg/types"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/placement"
+	"github.com/ringshard/ringshard/internal/ringlookup"
+)
+
+const (
+	maxRings = 1024
+	// A ring is looked up again after these times, since CRDs come and go.
+	wholeRingTTL  = time.Minute
+	brokenRingTTL = time.Second
+)
+
+// rings remembers the rings' resolved resources.
+type rings struct {
+	cache    client.Reader
+	lookup   ringlookup.Lookup
+	resolved *utilcache.LRUExpireCache
+	flights  singleflight.Group
+}
+
+type ringVersion struct {
+	uid        types.UID
+	generation int64
+}
+
+func newRings(cache client.Reader, lookup ringlookup.Lookup) *rings {
+	return &rings{cache: cache, lookup: lookup, resolved: utilcache.NewLRUExpireCache(maxRings)}
+}
+
+// get returns nil and no error for a ring that does not exist.
+func (r *rings) get(ctx context.Context, name string) (*placement.Ring, error) {
+	var ring v1alpha1.ControllerRing
+	if err := r.cache.Get(ctx, client.ObjectKey{Name: name}, &ring, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	version := ringVersion{ring.UID, ring.Generation}
+	if resolved, ok := r.resolved.Get(version); ok {
+		return resolved.(*placement.Ring), nil
+	}
+	resolved, err, _ := r.flights.Do(name, func() (any, error) {
+		resolved, err := r.lookup.Resolve(ctx, &ring)
+		switch {
+		case resolved == nil:
+			return resolved, err
+		case err != nil:
+			r.resolved.Add(version, resolved, brokenRingTTL)
+		default:
+			r.resolved.Add(version, resolved, wholeRingTTL)
+		}
+		return resolved, nil
+	})
+	return resolved.(*placement.Ring), err
+}
