@@ -28,3 +28,46 @@ setup-envtest: $(if $(KUBEBUILDER_ASSETS),,$(LOCALBIN)/k8s/.$(KUBERNETES_VERSION
 $(LOCALBIN)/k8s/.$(KUBERNETES_VERSION):
 	hack/setup-envtest.sh "$(@D)" $(KUBERNETES_VERSION) $(SETUP_ENVTEST_VERSION)
 	@touch "$@"
+
+KUSTOMIZE_VERSION ?= 5.8.1
+KIND_VERSION ?= 0.31.0
+PROMTOOL_VERSION ?= 2.34.0
+# The closest version of Prometheus that is tagged as a Go module.
+PROMTOOL_MODULE ?= github.com/prometheus/prometheus@v0.35.0
+
+CRD_REF_DOCS = $(LOCALBIN)/crd-ref-docs
+KUSTOMIZE = $(LOCALBIN)/kustomize-$(KUSTOMIZE_VERSION)/bin/kustomize
+KIND = $(LOCALBIN)/kind-$(KIND_VERSION)/bin/kind
+PROMTOOL = $(LOCALBIN)/promtool-$(PROMTOOL_VERSION)/bin/promtool
+
+# $(call prebuilt-or,CONDA-PACKAGE,COMMAND) makes the target, PREFIX/bin/PROGRAM.
+define prebuilt-or
+if command -v micromamba >/dev/null; then \
+	micromamba create --yes --quiet --prefix "$(@D:/bin=)" --channel conda-forge $(1); \
+else \
+	export GOBIN="$(@D)"; $(2); \
+fi
+endef
+
+.PHONY: crd-ref-docs
+crd-ref-docs: $(CRD_REF_DOCS) ## Install the generator of the API reference.
+$(CRD_REF_DOCS): hack/tools/go.mod
+	go -C hack/tools build -o "$@" github.com/elastic/crd-ref-docs
+	@touch "$@"
+
+.PHONY: kustomize
+kustomize: $(KUSTOMIZE) ## Install kustomize.
+$(KUSTOMIZE):
+	$(call prebuilt-or,kustomize=$(KUSTOMIZE_VERSION),go install sigs.k8s.io/kustomize/kustomize/v5@v$(KUSTOMIZE_VERSION))
+
+.PHONY: kind
+kind: $(KIND) ## Install kind.
+$(KIND):
+	$(call prebuilt-or,kubernetes-kind=$(KIND_VERSION),go install sigs.k8s.io/kind@v$(KIND_VERSION))
+
+# Prometheus's go.mod has replace directives, so `go install` takes it only from inside the module.
+.PHONY: promtool
+promtool: $(PROMTOOL) ## Install promtool, and link it as bin/promtool for the tests.
+	@ln -sf "$<" "$(LOCALBIN)/promtool"
+$(PROMTOOL):
+	$(call prebuilt-or,prometheus=$(PROMTOOL_VERSION),go mod download $(PROMTOOL_MODULE); go -C "$$(go env GOMODCACHE)/$(PROMTOOL_MODULE)" install ./cmd/promtool)

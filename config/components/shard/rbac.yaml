@@ -1,0 +1,46 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: shard
+rules:
+- apiGroups: [ringshard.dev]
+  resources: [controllerrings, ringassignments]
+  verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: shard
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: shard
+subjects:
+- kind: ServiceAccount
+  name: controller-manager
+  namespace: system
+---
+# The ring's leaseNamespace must be the namespace that this Role ends up in.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: shard
+  namespace: system
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: shard
+  namespace: system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: shard
+subjects:
+- kind: ServiceAccount
+  name: controller-manager
+  namespace: system

@@ -1,0 +1,24 @@
+apiVersion: ringshard.dev/v1alpha1
+kind: ControllerRing
+metadata:
+  name: checksum
+spec:
+  leaseNamespace: checksum-system
+  resources:
+  - group: ""
+    resource: secrets
+    controlledResources:
+    - group: ""
+      resource: configmaps
+---
+# Lets the sharder label the ring's objects.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ringshard-ring-checksum
+  labels:
+    ringshard.dev/aggregate-to-sharder: "true"
+rules:
+- apiGroups: [""]
+  resources: [secrets, configmaps]
+  verbs: [get, list, watch, patch]

@@ -1,0 +1,21 @@
+apiVersion: ringshard.dev/v1alpha1
+kind: ControllerRing
+metadata:
+  name: namespace
+spec:
+  leaseNamespace: namespace-system
+  resources:
+  - group: ""
+    resource: namespaces
+---
+# Lets the sharder label the ring's objects.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ringshard-ring-namespace
+  labels:
+    ringshard.dev/aggregate-to-sharder: "true"
+rules:
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get, list, watch, patch]

@@ -1,0 +1,17 @@
+# Roles for others to bind. The sharder has neither.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: metrics-reader
+rules:
+- nonResourceURLs: [/metrics]
+  verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: viewer
+rules:
+- apiGroups: [ringshard.dev]
+  resources: [controllerrings, ringassignments]
+  verbs: [get, list, watch]
