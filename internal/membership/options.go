@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/ringshard/ringshard/internal/protocol"
 )
 
 // The defaults of Options.
@@ -50,10 +52,10 @@ func (o *Options) Complete() error {
 	if len(validation.IsDNS1123Subdomain(o.Name)) > 0 {
 		errs = append(errs, fmt.Errorf("--shard-name %.80q is not a valid name: use at most 253 letters, digits, '-' and '.', with a letter or digit at each end, as in a pod's name", o.Name))
 	}
-	if d := o.LeaseDuration; d < time.Second || d > 2*time.Minute || d%time.Second != 0 {
+	if d := o.LeaseDuration; d < time.Second || d > protocol.MaxLeaseDuration || d%time.Second != 0 {
 		errs = append(errs, fmt.Errorf("--lease-duration %s cannot be put on a Lease: use whole seconds from 1s to 2m", d))
 	}
-	if d := o.DrainTimeout; d < 0 || d > time.Hour {
+	if d := o.DrainTimeout; d < 0 || d > protocol.MaxDrainTimeout {
 		errs = append(errs, fmt.Errorf("--drain-timeout %s is out of range: use a positive duration of at most 1h", d))
 	}
 	return errors.Join(errs...)

@@ -53,6 +53,10 @@ spec:
           spec:
             description: spec is the table.
             properties:
+              leaseNamespace:
+                description: leaseNamespace is where the Leases of the rows are.
+                maxLength: 63
+                type: string
               partitionBy:
                 description: partitionBy is the ring's unit of partitioning.
                 enum:
@@ -79,6 +83,11 @@ spec:
                 x-kubernetes-validations:
                 - message: is immutable
                   rule: self == oldSelf
+              settling:
+                description: |-
+                  settling is true from the table's creation until no shard can still be working under an
+                  earlier table. Until then the table grants nothing.
+                type: boolean
               shards:
                 description: shards has one row for each membership.
                 items:

@@ -1,0 +1,19 @@
+package membership
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+)
+
+var (
+	partitionsHeld = prometheus.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "ringshard_shard_partitions_held",
+		Help: "Partitions that this shard holds, including those that are loading or draining.",
+	}, []string{"ring"})
+	fencesTotal = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "ringshard_shard_fences_total",
+		Help: "Times that this shard stopped all work because its Lease was lost or not renewed in time.",
+	}, []string{"ring"})
+)
+
+func init() { metrics.Registry.MustRegister(partitionsHeld, fencesTotal) }

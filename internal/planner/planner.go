@@ -1,0 +1,182 @@
+// Package planner computes a ring's next table. It is pure: the same input gives the same plan.
+//
+// A plan never hands a partition from one row to another unless the first has reported it free or
+// has ended. Repeated as reports come in, plans lead to shares that differ by at most one
+// partition, and move no more partitions than that takes.
+package planner
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/ringshard/ringshard/internal/partition"
+	"github.com/ringshard/ringshard/internal/protocol"
+)
+
+// Role is what a plan may do with a member.
+type Role int
+
+const (
+	// Frozen keeps what it has, and gets nothing more.
+	Frozen Role = iota
+	// Active gets a share, from live shards if need be.
+	Active
+	// Newcomer has a share kept for it, but gets only partitions that nobody holds.
+	Newcomer
+	// Leaving has everything revoked.
+	Leaving
+	// Ended loses its row, and its partitions are free.
+	Ended
+)
+
+// Member is a membership, with its present row. One that has none yet comes with an empty row.
+type Member struct {
+	Row    protocol.Row
+	Role   Role
+	Report protocol.Report
+}
+
+// Input is all that a plan depends on.
+type Input struct {
+	// Table and Generation are those of the table that the plan replaces.
+	Table      types.UID
+	Generation int64
+	Partitions int
+	// MaxPerShard is 0 for no limit.
+	MaxPerShard int
+	// Members include every row of the table. Their order breaks ties, and is that of the new rows.
+	Members []Member
+	// Expected is the number of shards that are about to join. Their shares stay free for them.
+	Expected int
+}
+
+// Plan is the next table.
+type Plan struct {
+	Rows []protocol.Row
+	// Deferred is the number of partitions that stay with live shards until a Newcomer turns Active.
+	Deferred int
+}
+
+// taker is a member that has a share.
+type taker struct {
+	// row is nil for an expected shard.
+	row         *protocol.Row
+	role        Role
+	load, share int
+}
+
+// Next returns the next table.
+func Next(in Input) Plan {
+	rows := make([]protocol.Row, 0, len(in.Members)) // Never grows: takers point into it.
+	takers := make([]taker, in.Expected, in.Expected+len(in.Members))
+	free := partition.First(in.Partitions)
+	shared, coming := in.Partitions, 0
+	revoke := func(row *protocol.Row, set partition.Set) {
+		if !set.Empty() {
+			row.Granted, row.Releasing = row.Granted.Minus(set), row.Releasing.Union(set)
+			row.ReleasingSince = in.Generation + 1
+		}
+	}
+
+	for i := range in.Members {
+		member := &in.Members[i]
+		if member.Role == Ended {
+			continue
+		}
+		rows = append(rows, member.Row)
+		row := &rows[len(rows)-1]
+		if row.Releasing = row.Releasing.Minus(member.Report.Freed(in.Table, row)); row.Releasing.Empty() {
+			row.ReleasingSince = 0
+		}
+		switch member.Role {
+		case Leaving:
+			revoke(row, row.Granted)
+		case Frozen:
+			shared -= row.Granted.Len()
+		default:
+			takers = append(takers, taker{row: row, role: member.Role, load: row.Granted.Len()})
+		}
+		free = free.Minus(row.Held())
+		coming += row.Releasing.Len()
+	}
+
+	limit := cmp.Or(in.MaxPerShard, in.Partitions)
+	divide(takers, shared, limit)
+	wanted := fill(takers, Active, &free)
+	deferred := fill(takers, Newcomer, &free)
+
+	// Partitions that are being released will cover part of what is wanted, so that a plan which is
+	// made again before the reports are in revokes nothing more.
+	wanted -= coming
+	for i := range takers {
+		if t := &takers[i]; t.load > limit {
+			revoke(t.row, highest(t.row.Granted, t.load-limit))
+			wanted -= t.load - limit
+			t.load = limit
+		}
+	}
+	for i := 0; i < len(takers) && wanted > 0; i++ {
+		if t := &takers[i]; t.load > t.share {
+			n := min(t.load-t.share, wanted)
+			revoke(t.row, highest(t.row.Granted, n))
+			wanted -= n
+		}
+	}
+	return Plan{Rows: rows, Deferred: max(0, deferred+min(0, wanted))}
+}
+
+// divide gives each taker its share of total. What does not divide evenly goes first to those that
+// have it already, and then to the emptiest, so that one newcomer inherits all of one leaver's.
+func divide(takers []taker, total, limit int) {
+	if len(takers) == 0 {
+		return
+	}
+	base, extra := total/len(takers), total%len(takers)
+	rank := func(t taker) int {
+		if t.load > base {
+			return -t.load
+		}
+		return t.load
+	}
+	slices.SortStableFunc(takers, func(a, b taker) int { return cmp.Compare(rank(a), rank(b)) })
+	for i := range takers {
+		takers[i].share = min(base, limit)
+		if i < extra {
+			takers[i].share = min(base+1, limit)
+		}
+	}
+}
+
+// fill grants free partitions to the takers of one role, and returns how many they still lack.
+func fill(takers []taker, role Role, free *partition.Set) (lacking int) {
+	for i := range takers {
+		t := &takers[i]
+		if t.role != role || t.load >= t.share {
+			continue
+		}
+		for p := range free.All() {
+			free.Remove(p)
+			t.row.Granted.Add(p)
+			if t.load++; t.load == t.share {
+				break
+			}
+		}
+		lacking += t.share - t.load
+	}
+	return lacking
+}
+
+// highest returns the last n partitions of a set. Taking from one end keeps the table's ranges few.
+func highest(set partition.Set, n int) partition.Set {
+	skip := set.Len() - n
+	for p := range set.All() {
+		if skip == 0 {
+			break
+		}
+		set.Remove(p)
+		skip--
+	}
+	return set
+}

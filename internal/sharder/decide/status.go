@@ -1,0 +1,169 @@
+package decide
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/ringshard/ringshard/internal/partition"
+	"github.com/ringshard/ringshard/internal/planner"
+	"github.com/ringshard/ringshard/internal/shardlease"
+)
+
+// The reasons of the Balanced condition. Only the first goes with True.
+const (
+	ReasonBalanced         = "Balanced"
+	ReasonTableNotWritten  = "TableNotWritten"
+	ReasonNoShards         = "NoShards"
+	ReasonSettling         = "Settling"
+	ReasonShardSilent      = "ShardSilent"
+	ReasonTooFewShards     = "TooFewShards"
+	ReasonAwaitingShard    = "AwaitingSuccessor"
+	ReasonHandingOver      = "HandingOver"
+	ReasonRebalanceDelayed = "RebalanceDelayed"
+)
+
+// Status is the state of a ring, for its status and its metrics.
+type Status struct {
+	RingUID    types.UID
+	Generation int64
+
+	Shards, AvailableShards int
+	// Held, Moving and Unowned add up to the ring's partitions. A partition is moving from its
+	// revocation until its next shard reports it held. One whose shard has gone silent is unowned.
+	Held, Moving, Unowned int
+	// MovingSince is when the oldest hand-over began. It is zero if there is none.
+	MovingSince time.Time
+
+	// Reason and Message are those of the Balanced condition.
+	Reason, Message string
+}
+
+// survey sorts a ring's partitions and members by what they wait for.
+type survey struct {
+	unheld, stranded, moving                            partition.Set
+	silent, owing, waiting, blocking, probation, broken []string
+}
+
+func (r *Ring) status(now time.Time, unwritten bool, deferred int) (*Status, []time.Duration) {
+	s := &Status{RingUID: r.ring.UID, Generation: r.ring.Generation}
+	writeErr := cmp.Or(r.retry[CreateTable].err, r.retry[DeleteTable].err)
+	if !r.table.Serves(r.ring) {
+		if writeErr == nil {
+			return nil, nil
+		}
+		s.Unowned = int(r.ring.Spec.Partitions)
+		s.Reason, s.Message = ReasonTableNotWritten, fmt.Sprintf("All partitions are unowned: the sharder cannot make the RingAssignment: %.500v", writeErr)
+		return s, nil
+	}
+	// Before the census, the condition would pass for the trace of an earlier table.
+	if writeErr = r.retry[UpdateTable].err; unwritten && writeErr == nil || r.table.Settling && r.census.table != r.table.UID {
+		return nil, nil
+	}
+
+	v := r.survey(s)
+	unowned := v.unheld.Union(v.stranded)
+	s.Unowned, s.Moving = unowned.Len(), v.moving.Len()
+	s.Held = r.table.Partitions - s.Unowned - s.Moving
+	took := r.handovers.update(now, v.moving)
+	if len(r.handovers) > 0 {
+		s.MovingSince = r.handovers[0].since
+	}
+
+	if unwritten {
+		s.Reason, s.Message = ReasonTableNotWritten, fmt.Sprintf("The sharder cannot update the RingAssignment: %.500v.", writeErr)
+	} else {
+		s.Reason, s.Message = r.explain(now, s, &v, deferred)
+	}
+	if s.Unowned > 0 {
+		s.Message = fmt.Sprintf("%d of %d partitions are unowned (%s). %s", s.Unowned, r.table.Partitions, brief(unowned), s.Message)
+	}
+	if len(v.probation) > 0 {
+		s.Message += " On probation after restarting again and again: " + list(v.probation) + "."
+	}
+	if len(v.broken) > 0 {
+		s.Message += " Leases that do not follow the protocol: " + list(v.broken) + "."
+	}
+	return s, took
+}
+
+// survey also counts the shards into s.
+func (r *Ring) survey(s *Status) survey {
+	v := survey{unheld: r.table.Unheld()}
+	for _, m := range r.members {
+		lease := m.clock.Lease()
+		if m.state == shardlease.Ended {
+			continue
+		}
+		name := lease.Shard
+		if m.row != nil {
+			name = m.row.Shard
+		} else if lease.Problem != "" {
+			name = lease.Name
+		}
+		if m.genuine {
+			s.Shards++
+		}
+		if m.available() {
+			s.AvailableShards++
+		}
+		switch {
+		case lease.Problem != "":
+			v.broken = append(v.broken, lease.Name+" ("+lease.Problem+")")
+		case m.role == planner.Newcomer:
+			v.waiting = append(v.waiting, name)
+		case m.state == shardlease.Alive && r.onProbation(m):
+			v.probation = append(v.probation, name)
+		}
+		switch {
+		case r.table.Settling && !r.cleared(m):
+			v.blocking = append(v.blocking, name)
+		case !m.holds():
+		case m.state != shardlease.Alive:
+			v.silent, v.stranded = append(v.silent, name), v.stranded.Union(m.row.Held())
+		case !m.owed.Empty():
+			v.owing = append(v.owing, name)
+			v.moving = v.moving.Union(m.row.Releasing).Union(lease.Report.Untaken(r.table.UID, m.row))
+		}
+	}
+	return v
+}
+
+func (r *Ring) explain(now time.Time, s *Status, v *survey, deferred int) (reason, message string) {
+	limit := r.ring.Spec.MaxPartitionsPerShard
+	switch {
+	case len(v.blocking) > 0:
+		return ReasonSettling, "The table is new, and these shards may still be working under an earlier one: " + list(v.blocking) + "."
+	case len(v.silent) > 0:
+		return ReasonShardSilent, "These shards have stopped renewing their Leases or lost them, and their partitions move once the lease duration has passed: " + list(v.silent) + "."
+	case !v.unheld.Empty() && r.expected(now) > 0:
+		return ReasonAwaitingShard, "They are kept for a moment for a restarted shard that has been standing by."
+	case s.AvailableShards == 0:
+		return ReasonNoShards, fmt.Sprintf("No shard is available. Start one with --ring=%s, and check that it may write Leases in namespace %s.", r.ring.Name, r.table.LeaseNamespace)
+	case r.table.Settling:
+		return ReasonSettling, "The table is new. If it replaces a lost one, it grants nothing for one lease duration."
+	case !v.unheld.Empty() && limit != nil && s.AvailableShards*int(*limit) < r.table.Partitions:
+		return ReasonTooFewShards, fmt.Sprintf("With maxPartitionsPerShard %d the ring needs %d shards, and has %d. Add shards or raise the limit.",
+			*limit, (r.table.Partitions+int(*limit)-1)/int(*limit), s.AvailableShards)
+	case s.Moving > 0 || s.Unowned > 0:
+		return ReasonHandingOver, fmt.Sprintf("%d partitions are moving, and wait for a report from: %s.", s.Moving, list(v.owing))
+	case deferred > 0:
+		return ReasonRebalanceDelayed, fmt.Sprintf("%d partitions move once these new shards have outlasted rebalanceDelay: %s.", deferred, list(v.waiting))
+	default:
+		return ReasonBalanced, "Every partition is held by its intended shard."
+	}
+}
+
+// list names the first few items, so that a message stays short in a ring of any size.
+func list(items []string) string {
+	const most = 5
+	if len(items) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+	}
+	return strings.Join(items, ", ")
+}
+
+func brief(set partition.Set) string { return list(strings.Split(set.String(), ",")) }

@@ -1,0 +1,92 @@
+package sharder
+
+import (
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/ringshard/ringshard/internal/sharder/decide"
+)
+
+// gauges are read from a ring's latest status at each scrape.
+var gauges = []struct {
+	desc  *prometheus.Desc
+	value func(*decide.Status) float64
+}{
+	{describe("shards", "Memberships that the sharder knows of, alive or not."),
+		func(s *decide.Status) float64 { return float64(s.Shards) }},
+	{describe("available_shards", "Shards that are alive and can be given partitions."),
+		func(s *decide.Status) float64 { return float64(s.AvailableShards) }},
+	{describe("partitions_held", "Partitions that a live shard has been granted and has reported held."),
+		func(s *decide.Status) float64 { return float64(s.Held) }},
+	{describe("partitions_moving", "Partitions that are being released, or are granted and not yet reported held."),
+		func(s *decide.Status) float64 { return float64(s.Moving) }},
+	{describe("partitions_unowned", "Partitions that have no shard, or one that has gone silent."),
+		func(s *decide.Status) float64 { return float64(s.Unowned) }},
+	{describe("oldest_handover_seconds", "Age of the oldest hand-over in progress, or 0."),
+		func(s *decide.Status) float64 {
+			if s.MovingSince.IsZero() {
+				return 0
+			}
+			return time.Since(s.MovingSince).Seconds()
+		}},
+}
+
+func describe(name, help string) *prometheus.Desc {
+	return prometheus.NewDesc("ringshard_ring_"+name, help, []string{"ring"}, nil)
+}
+
+var ringMetrics = &collector{
+	statuses: map[string]*decide.Status{},
+	handovers: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name:    "ringshard_ring_handover_duration_seconds",
+		Help:    "Time from the revocation or grant of a group of partitions until their new shards have reported them held.",
+		Buckets: []float64{.01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 20, 40},
+	}, []string{"ring"}),
+}
+
+func init() { metrics.Registry.MustRegister(ringMetrics, ringMetrics.handovers) }
+
+type collector struct {
+	handovers *prometheus.HistogramVec
+
+	mu       sync.Mutex
+	statuses map[string]*decide.Status
+}
+
+func (c *collector) set(ring string, status *decide.Status, handovers []time.Duration) {
+	histogram := c.handovers.WithLabelValues(ring)
+	for _, took := range handovers {
+		histogram.Observe(took.Seconds())
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.statuses[ring] = status
+}
+
+func (c *collector) forget(ring string) {
+	c.handovers.DeleteLabelValues(ring)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.statuses, ring)
+}
+
+// Describe implements prometheus.Collector.
+func (c *collector) Describe(out chan<- *prometheus.Desc) {
+	for _, g := range gauges {
+		out <- g.desc
+	}
+}
+
+// Collect implements prometheus.Collector.
+func (c *collector) Collect(out chan<- prometheus.Metric) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for ring, status := range c.statuses {
+		for _, g := range gauges {
+			out <- prometheus.MustNewConstMetric(g.desc, prometheus.GaugeValue, g.value(status), ring)
+		}
+	}
+}

@@ -1,0 +1,131 @@
+package sharder
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/protocol"
+	"github.com/ringshard/ringshard/internal/sharder/decide"
+)
+
+// statusGap is the least time between two writes that leave Balanced false. Every shard of the ring
+// receives each write.
+const statusGap = 250 * time.Millisecond
+
+// statusWriter is a controller of its own, so that a hand-over never waits for a status.
+type statusWriter struct {
+	api apiClient
+
+	// mu guards the rest. queue is nil until the controller starts.
+	mu      sync.Mutex
+	queue   queue
+	wanted  map[string]decide.Status
+	written map[string]time.Time
+}
+
+func addStatusWriter(mgr manager.Manager, api apiClient) (*statusWriter, error) {
+	w := &statusWriter{api: api, wanted: map[string]decide.Status{}, written: map[string]time.Time{}}
+	return w, builder.ControllerManagedBy(mgr).Named("sharder-status").
+		For(&v1alpha1.ControllerRing{}).
+		WatchesRawSource(source.Func(func(_ context.Context, q queue) error {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.queue = q
+			return nil
+		})).
+		WithOptions(controller.Options{
+			MaxConcurrentReconciles: 4,
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](10*time.Millisecond, 2*time.Second),
+		}).
+		Complete(w)
+}
+
+func (w *statusWriter) set(ring string, status *decide.Status) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.wanted[ring] == *status {
+		return
+	}
+	if w.wanted[ring] = *status; w.queue != nil {
+		w.queue.Add(requestFor(ring))
+	}
+}
+
+func (w *statusWriter) forget(ring string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.wanted, ring)
+	delete(w.written, ring)
+}
+
+// Reconcile applies the sharder's fields of a ring's status, if they differ.
+func (w *statusWriter) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	w.mu.Lock()
+	want, known := w.wanted[req.Name]
+	written := w.written[req.Name]
+	w.mu.Unlock()
+	if !known {
+		return reconcile.Result{}, nil
+	}
+	// The cache may lag behind this controller's own writes, and far behind after an outage.
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	ring := &v1alpha1.ControllerRing{}
+	if err := w.api.Get(ctx, req.NamespacedName, ring); err != nil || ring.UID != want.RingUID {
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+
+	wasFalse := meta.IsStatusConditionFalse(ring.Status.Conditions, v1alpha1.ConditionBalanced)
+	balanced := metav1.Condition{
+		Type: v1alpha1.ConditionBalanced, Status: metav1.ConditionFalse,
+		ObservedGeneration: want.Generation, Reason: want.Reason, Message: want.Message,
+	}
+	if want.Reason == decide.ReasonBalanced {
+		balanced.Status = metav1.ConditionTrue
+	}
+	if !meta.SetStatusCondition(&ring.Status.Conditions, balanced) &&
+		int(ring.Status.Shards) == want.Shards && int(ring.Status.AvailableShards) == want.AvailableShards {
+		return reconcile.Result{}, nil
+	}
+	if wait := statusGap - time.Since(written); wait > 0 && wasFalse && balanced.Status == metav1.ConditionFalse {
+		return reconcile.Result{RequeueAfter: wait}, nil
+	}
+
+	status, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&v1alpha1.ControllerRingStatus{
+		Shards: int32(want.Shards), AvailableShards: int32(want.AvailableShards),
+		Conditions: []metav1.Condition{*meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionBalanced)},
+	})
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	apply := &unstructured.Unstructured{}
+	apply.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("ControllerRing"))
+	apply.SetName(ring.Name)
+	apply.SetUID(ring.UID)
+	apply.Object["status"] = status
+	err = w.api.Status().Apply(ctx, client.ApplyConfigurationFromUnstructured(apply), client.FieldOwner(fieldOwner), client.ForceOwnership)
+	if protocol.OutcomeOf(err) == protocol.Failed {
+		return reconcile.Result{}, fmt.Errorf("writing the ring's status: %w", err)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if _, known := w.wanted[req.Name]; known {
+		w.written[req.Name] = time.Now()
+	}
+	return reconcile.Result{}, nil
+}
