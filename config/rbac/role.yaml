@@ -37,6 +37,16 @@ rules:
   verbs:
   - create
 - apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
   - events.k8s.io
   resources:
   - events
@@ -57,6 +67,17 @@ rules:
   - controllerrings/status
   verbs:
   - patch
+- apiGroups:
+  - ringshard.dev
+  resources:
+  - ringassignments
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - update
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
