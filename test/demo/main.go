@@ -1,0 +1,109 @@
+// Command demo shards the checksum controller on a local control plane, scales it out, kills a
+// shard, and shows what each step costs. `make demo` runs it.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/go-logr/logr"
+	logf "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/ringshard/ringshard/test/checksums"
+	"github.com/ringshard/ringshard/test/testenv"
+)
+
+const (
+	namespace = "demo"
+	patience  = 5 * time.Minute
+)
+
+func main() {
+	keep := flag.Bool("keep", false, "Keep everything running at the end, until Ctrl-C, and print the kubeconfig.")
+	secrets := flag.Int("secrets", 3000, "How many Secrets to create.")
+	flag.Parse()
+	logf.SetLogger(logr.Discard())
+	if *secrets < 1 || flag.NArg() > 0 {
+		fmt.Fprintln(os.Stderr, "demo: --secrets must be at least 1, and no arguments are taken")
+		os.Exit(2)
+	}
+
+	// The signals stay caught to the end, so that a second Ctrl-C does not cut the clean-up short.
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	if err := run(ctx, *secrets, *keep); err != nil {
+		if ctx.Err() != nil {
+			err = errors.New("interrupted")
+		}
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, secrets int, keep bool) (err error) {
+	fmt.Println("Starting kube-apiserver, etcd and the sharder")
+	began := time.Now()
+	cluster, err := testenv.Start()
+	if err != nil {
+		return err
+	}
+	defer func() {
+		fmt.Println("\nCleaning up")
+		err = errors.Join(err, cluster.Stop())
+	}()
+	sharderKubeconfig, err := cluster.Install("sharder")
+	if err != nil {
+		return err
+	}
+	d := &demo{fleet: &checksums.Fleet{Cluster: cluster}}
+	if d.fleet.Kubeconfig, err = cluster.Install("checksum-controller"); err != nil {
+		return err
+	}
+	sharder, err := cluster.RunSharder(ctx, sharderKubeconfig)
+	if err != nil {
+		return err
+	}
+	defer sharder.Kill()
+	defer d.fleet.Kill()
+	fmt.Printf("  took %.1f s\n", time.Since(began).Seconds())
+
+	verify := func(ctx context.Context) error { return checksums.Verify(ctx, cluster.Client, namespace, secrets) }
+	for _, s := range []step{
+		{"Starting three shards", func() error {
+			return errors.Join(d.fleet.Start(ctx, "checksum-0"), d.fleet.Start(ctx, "checksum-1"), d.fleet.Start(ctx, "checksum-2"))
+		}},
+		{fmt.Sprintf("Creating %d Secrets; the shards answer each with a ConfigMap of checksums", secrets), func() error {
+			if err := checksums.Create(ctx, cluster.Client, namespace, secrets); err != nil {
+				return err
+			}
+			return testenv.Await(ctx, patience, verify)
+		}},
+		{"Adding a fourth shard; a newcomer waits out the ring's rebalanceDelay of 5 s", func() error {
+			return d.fleet.Start(ctx, "checksum-3")
+		}},
+		{"Killing checksum-1 with SIGKILL; its partitions wait out its Lease of 15 s", func() error {
+			d.fleet.Remove("checksum-1").Kill()
+			return nil
+		}},
+	} {
+		if err := d.show(ctx, s); err != nil {
+			return err
+		}
+	}
+	if err := verify(ctx); err != nil {
+		return err
+	}
+	fmt.Printf("\nAll %d checksums are right.\n", secrets)
+
+	if keep {
+		fmt.Printf("\nThe cluster stays up until Ctrl-C. The logs are in %s. In another terminal:\n\n", cluster.Dir)
+		fmt.Printf("  export KUBECONFIG=%s\n  %s/kubectl get controllerrings\n", cluster.Kubeconfig, testenv.Assets())
+		<-ctx.Done()
+	}
+	return nil
+}

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/ringshard/ringshard/test/checksums"
+	"github.com/ringshard/ringshard/test/testenv"
+)
+
+type step struct {
+	title string
+	do    func() error
+}
+
+type demo struct {
+	fleet *checksums.Fleet
+	// shares and states are as the last step left them.
+	shares testenv.Shares
+	states map[string]checksums.State
+}
+
+// show runs a step until the ring is at rest, and prints what it cost and who holds what.
+func (d *demo) show(ctx context.Context, s step) error {
+	fmt.Printf("\n%s\n", s.title)
+	before, err := d.fleet.Cluster.Metrics(ctx)
+	if err != nil {
+		return err
+	}
+	began := time.Now()
+	if err := s.do(); err != nil {
+		return err
+	}
+	var shares testenv.Shares
+	if err := testenv.Await(ctx, patience, func(ctx context.Context) (err error) {
+		shares, err = d.fleet.Idle(ctx)
+		return err
+	}); err != nil {
+		return err
+	}
+	took := time.Since(began)
+	after, err := d.fleet.Cluster.Metrics(ctx)
+	if err != nil {
+		return err
+	}
+	states, err := d.fleet.States(ctx)
+	if err != nil {
+		return err
+	}
+
+	fmt.Printf("  took %.1f s; %d partitions changed hands; %d Secrets and ConfigMaps written\n", took.Seconds(),
+		shares.MovedSince(d.shares).Len(), after.Writes("secrets", "configmaps")-before.Writes("secrets", "configmaps"))
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, "  SHARD\tPARTITIONS\t\tSECRETS CACHED\tRECONCILES IN THIS STEP")
+	for _, name := range d.fleet.Names() {
+		state := states[name]
+		_, _ = fmt.Fprintf(table, "  %s\t%d\t%s\t%d\t%d\n", name, state.Partitions, strings.Repeat("█", state.Partitions/16),
+			state.Secrets, state.Reconciles-d.states[name].Reconciles)
+	}
+	d.shares, d.states = shares, states
+	return table.Flush()
+}
