@@ -95,7 +95,12 @@ func (l *Labeller) Start(ctx context.Context, object *v1alpha1.ControllerRing, r
 	}
 	r.owners = newOwners(ring, l.objects, r.backlog.moved)
 	ctx, r.cancel = context.WithCancel(log.IntoContext(ctx, log.FromContext(ctx).WithName("labeller").WithValues("ring", ring.Name)))
-	missed.WithLabelValues(ring.Name) // An alert on its increase needs the zero.
+	// An alert on a counter's increase needs the zero.
+	missed.WithLabelValues(ring.Name)
+	errorsTotal.WithLabelValues(ring.Name)
+	for _, reason := range flawReasons {
+		flawedChains.WithLabelValues(ring.Name, reason)
+	}
 
 	var watching sync.WaitGroup
 	for _, resource := range r.watched() {

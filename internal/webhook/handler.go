@@ -106,6 +106,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		result = resultPatched
 		response.Patch, response.PatchType = patch, new(admissionv1.PatchTypeJSONPatch)
 	}
+	requests.WithLabelValues(ring, resultError) // An alert on its increase needs the zero.
 	requests.WithLabelValues(ring, result).Inc()
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(admissionv1.AdmissionReview{ // Nobody is left to tell of a failure.
