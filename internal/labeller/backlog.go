@@ -17,6 +17,9 @@ const (
 	maxBacklog = 4096
 	// maxScopes is the most namespaces that are audited one by one.
 	maxScopes = 64
+	// maxDeferrals is the most audits in a row that main objects wait for, so that owners that never
+	// stop changing cannot keep them out of the ring.
+	maxDeferrals = 3
 )
 
 // scopes is a bounded set of namespaces to audit. metav1.NamespaceAll stands for the whole cluster.
@@ -63,6 +66,9 @@ type backlog struct {
 	audits scopes
 	// moving are those of the audits in which descendants have to follow an owner or a namespace.
 	moving scopes
+	// deferring says that a main object waits for the next audits, and deferrals how many it has waited for.
+	deferring bool
+	deferrals int
 }
 
 func newBacklog() *backlog {
@@ -113,20 +119,25 @@ func (b *backlog) moved(scope string) {
 func (b *backlog) deferred(scope string) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.moving.covers(scope)
+	wait := b.moving.covers(scope) && b.deferrals < maxDeferrals
+	b.deferring = b.deferring || wait
+	return wait
 }
 
-func (b *backlog) auditWaits() bool {
+func (b *backlog) anyDeferred() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return len(b.audits) > 0
+	return b.deferring
 }
 
 func (b *backlog) takeAudits() []string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	taken := slices.Sorted(maps.Keys(b.audits))
-	b.audits, b.moving = nil, nil
+	if b.deferrals++; !b.deferring {
+		b.deferrals = 0
+	}
+	b.audits, b.moving, b.deferring = nil, nil, false
 	return taken
 }
 

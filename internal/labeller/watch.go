@@ -2,6 +2,7 @@ package labeller
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -62,6 +63,10 @@ func (r *Run) watch(ctx context.Context, resource schema.GroupVersionResource, s
 			log.FromContext(ctx).V(1).Info("Watch failed", "resource", resource.GroupResource(), "error", err)
 			if apierrors.IsNotFound(err) {
 				version = ""
+			}
+			// An API server that cannot be reached says nothing about the ring.
+			if _, answered := errors.AsType[*apierrors.StatusError](err); !answered {
+				break
 			}
 			if failures++; failures >= watchFailuresToReport {
 				r.setWatchErr(resource, fmt.Errorf("watching %s: %w", resource.GroupResource(), err))

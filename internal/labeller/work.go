@@ -54,7 +54,7 @@ func (r *Run) work(ctx context.Context) {
 			if err == nil {
 				backoff = retryBackoff
 			}
-			r.setAuditResult(err == nil && !r.backlog.auditWaits(), err)
+			r.setAuditResult(err == nil && !r.backlog.anyDeferred(), err)
 		}
 		r.fixBatch(ctx, r.backlog.takeItems())
 

@@ -35,3 +35,12 @@ func (r *Ring) LabelFor(placed Placement, current Label) Label {
 		return Label{Value: strconv.Itoa(placed.Partition), Present: true}
 	}
 }
+
+// LabelForNew is LabelFor for an object that is being created. The label that it comes with counts
+// only where its placement rests on a guess, as when a backup is restored children first.
+func (r *Ring) LabelForNew(placed Placement, sent Label) Label {
+	if !r.badSelector && placed.Flaw != MissingOwner && placed.Flaw != UnknownOwner {
+		sent = Label{}
+	}
+	return r.LabelFor(placed, sent)
+}

@@ -19,12 +19,7 @@ func decide(ctx context.Context, ring *placement.Ring, kind *placement.Kind, obj
 		return placement.Label{}, err
 	}
 	if stored == nil {
-		// A label that comes with a new object counts only where the owners cannot tell, as when a
-		// backup is restored children first.
-		if placed.Flaw == placement.MissingOwner || placed.Flaw == placement.UnknownOwner {
-			return ring.LabelFor(placed, ring.LabelOf(obj)), nil
-		}
-		return ring.LabelFor(placed, placement.Label{}), nil
+		return ring.LabelForNew(placed, ring.LabelOf(obj)), nil
 	}
 	wanted := ring.LabelFor(placed, *stored)
 	if wanted != *stored && kind.Main && ring.HasControlled() {
