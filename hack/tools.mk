@@ -31,14 +31,12 @@ $(LOCALBIN)/k8s/.$(KUBERNETES_VERSION):
 
 KUSTOMIZE_VERSION ?= 5.8.1
 KIND_VERSION ?= 0.31.0
-PROMTOOL_VERSION ?= 2.34.0
-# The closest version of Prometheus that is tagged as a Go module.
-PROMTOOL_MODULE ?= github.com/prometheus/prometheus@v0.35.0
+PROMETHEUS_MODULE_VERSION ?= v0.42.0
 
 CRD_REF_DOCS = $(LOCALBIN)/crd-ref-docs
 KUSTOMIZE = $(LOCALBIN)/kustomize-$(KUSTOMIZE_VERSION)/bin/kustomize
 KIND = $(LOCALBIN)/kind-$(KIND_VERSION)/bin/kind
-PROMTOOL = $(LOCALBIN)/promtool-$(PROMTOOL_VERSION)/bin/promtool
+PROMTOOL = $(LOCALBIN)/promtool
 
 # $(call prebuilt-or,CONDA-PACKAGE,COMMAND) makes the target, PREFIX/bin/PROGRAM.
 define prebuilt-or
@@ -65,9 +63,7 @@ kind: $(KIND) ## Install kind.
 $(KIND):
 	$(call prebuilt-or,kubernetes-kind=$(KIND_VERSION),go install sigs.k8s.io/kind@v$(KIND_VERSION))
 
-# Prometheus's go.mod has replace directives, so `go install` takes it only from inside the module.
 .PHONY: promtool
-promtool: $(PROMTOOL) ## Install promtool, and link it as bin/promtool for the tests.
-	@ln -sf "$<" "$(LOCALBIN)/promtool"
+promtool: $(PROMTOOL) ## Install promtool.
 $(PROMTOOL):
-	$(call prebuilt-or,prometheus=$(PROMTOOL_VERSION),go mod download $(PROMTOOL_MODULE); go -C "$$(go env GOMODCACHE)/$(PROMTOOL_MODULE)" install ./cmd/promtool)
+	hack/setup-promtool.sh "$@" $(PROMETHEUS_MODULE_VERSION)

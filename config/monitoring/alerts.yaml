@@ -1,0 +1,60 @@
+# spec is also a rule file for a Prometheus without the operator. docs/monitoring.md has the remedies.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: ringshard
+spec:
+  groups:
+  - name: ringshard
+    rules:
+    - alert: RingshardPartitionsUnowned
+      expr: max by (ring) (ringshard_ring_partitions_unowned) > 0
+      for: 3m
+      labels:
+        severity: critical
+      annotations:
+        summary: "{{ $value }} partitions of ring {{ $labels.ring }} have no shard, so their objects are not reconciled."
+    - alert: RingshardHandoverStuck
+      expr: max by (ring) (ringshard_ring_oldest_handover_seconds) > 120
+      for: 3m
+      labels:
+        severity: critical
+      annotations:
+        summary: A hand-over in ring {{ $labels.ring }} does not finish.
+    - alert: RingshardWebhookFailing
+      # A webhook that cannot be reached counts no error, but the labeller sees what it missed.
+      expr: >-
+        sum by (ring) (rate(ringshard_webhook_requests_total{result="error"}[5m])) > 0
+        or sum by (ring) (rate(ringshard_labeller_webhook_misses_total[5m])) > 0
+      for: 10m
+      labels:
+        severity: warning
+      annotations:
+        summary: New objects of ring {{ $labels.ring }} are not labelled at admission.
+    - alert: RingshardLabellingFailing
+      expr: sum by (ring) (rate(ringshard_labeller_errors_total[10m])) > 0
+      for: 15m
+      labels:
+        severity: warning
+      annotations:
+        summary: The sharder cannot label some objects of ring {{ $labels.ring }}, so no shard sees them.
+    - alert: RingshardShardsFencing
+      expr: max by (ring) (increase(ringshard_shard_fences_total[30m])) > 3
+      labels:
+        severity: warning
+      annotations:
+        summary: Shards of ring {{ $labels.ring }} keep stopping because they cannot renew their Leases.
+    - alert: RingshardNoLeader
+      expr: absent(leader_election_master_status{name="ringshard-sharder"} == 1)
+      for: 5m
+      labels:
+        severity: critical
+      annotations:
+        summary: No sharder leads, or none is scraped. A shard that fails now is not replaced.
+    - alert: RingshardCertificateExpiring
+      expr: min(ringshard_webhook_certificate_expiration_timestamp_seconds > 0) - time() < 14 * 24 * 3600
+      for: 1h
+      labels:
+        severity: warning
+      annotations:
+        summary: The webhook's certificate expires within 14 days and has not been replaced.

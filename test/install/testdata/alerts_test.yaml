@@ -1,0 +1,102 @@
+# promtool's unit tests for config/monitoring/alerts.yaml.
+rule_files: [rules.yaml]
+tests:
+- name: a crash heals by itself; a ring without shards does not, whichever sharder leads
+  interval: 1m
+  input_series:
+  - {series: 'ringshard_ring_partitions_unowned{ring="crash",pod="a"}', values: 0 341 341 0x10}
+  - {series: 'ringshard_ring_partitions_unowned{ring="empty",pod="a"}', values: 0 512 512 stale}
+  - {series: 'ringshard_ring_partitions_unowned{ring="empty",pod="b"}', values: _ _ _ 512x5 0x5}
+  alert_rule_test:
+  - {alertname: RingshardPartitionsUnowned, eval_time: 2m}
+  - alertname: RingshardPartitionsUnowned
+    eval_time: 4m
+    exp_alerts:
+    - exp_labels: {ring: empty, severity: critical}
+      exp_annotations: {summary: "512 partitions of ring empty have no shard, so their objects are not reconciled."}
+  - {alertname: RingshardPartitionsUnowned, eval_time: 10m}
+
+- name: many short hand-overs are not one that is stuck
+  interval: 1m
+  input_series:
+  - {series: 'ringshard_ring_oldest_handover_seconds{ring="busy"}', values: 20x10}
+  - {series: 'ringshard_ring_oldest_handover_seconds{ring="stuck"}', values: 0+60x10}
+  alert_rule_test:
+  - {alertname: RingshardHandoverStuck, eval_time: 4m}
+  - alertname: RingshardHandoverStuck
+    eval_time: 7m
+    exp_alerts:
+    - exp_labels: {ring: stuck, severity: critical}
+      exp_annotations: {summary: A hand-over in ring stuck does not finish.}
+
+- name: the webhook fails or cannot be reached; one burst of misses is not that
+  interval: 1m
+  input_series:
+  - {series: 'ringshard_webhook_requests_total{ring="fine",result="patched"}', values: 0+50x20}
+  - {series: 'ringshard_labeller_webhook_misses_total{ring="fine"}', values: 0 0 0 40x17}
+  - {series: 'ringshard_webhook_requests_total{ring="errors",result="error"}', values: 0+1x20}
+  - {series: 'ringshard_labeller_webhook_misses_total{ring="unreachable"}', values: 0+1x20}
+  alert_rule_test:
+  - {alertname: RingshardWebhookFailing, eval_time: 5m}
+  - alertname: RingshardWebhookFailing
+    eval_time: 15m
+    exp_alerts:
+    - exp_labels: {ring: errors, severity: warning}
+      exp_annotations: {summary: New objects of ring errors are not labelled at admission.}
+    - exp_labels: {ring: unreachable, severity: warning}
+      exp_annotations: {summary: New objects of ring unreachable are not labelled at admission.}
+
+- name: labelling keeps failing
+  interval: 1m
+  input_series:
+  - {series: 'ringshard_labeller_errors_total{ring="once"}', values: 0 3x20}
+  - {series: 'ringshard_labeller_errors_total{ring="denied"}', values: 0+1x20}
+  alert_rule_test:
+  - {alertname: RingshardLabellingFailing, eval_time: 5m}
+  - alertname: RingshardLabellingFailing
+    eval_time: 20m
+    exp_alerts:
+    - exp_labels: {ring: denied, severity: warning}
+      exp_annotations: {summary: "The sharder cannot label some objects of ring denied, so no shard sees them."}
+
+- name: one outage fences every shard once; a sick shard is fenced again and again
+  interval: 1m
+  input_series:
+  - {series: 'ringshard_shard_fences_total{ring="outage",pod="a"}', values: 0x10 1x20}
+  - {series: 'ringshard_shard_fences_total{ring="outage",pod="b"}', values: 0x10 1x20}
+  - {series: 'ringshard_shard_fences_total{ring="outage",pod="c"}', values: 0x10 1x20}
+  - {series: 'ringshard_shard_fences_total{ring="outage",pod="d"}', values: 0x10 1x20}
+  - {series: 'ringshard_shard_fences_total{ring="sick",pod="e"}', values: 0x10 1+1x4 5x15}
+  alert_rule_test:
+  - alertname: RingshardShardsFencing
+    eval_time: 30m
+    exp_alerts:
+    - exp_labels: {ring: sick, severity: warning}
+      exp_annotations: {summary: Shards of ring sick keep stopping because they cannot renew their Leases.}
+
+- name: a leader goes and nobody follows
+  interval: 1m
+  input_series:
+  - {series: 'leader_election_master_status{name="ringshard-sharder",pod="a"}', values: 1x10 stale}
+  - {series: 'leader_election_master_status{name="ringshard-sharder",pod="b"}', values: 0x20}
+  - {series: 'leader_election_master_status{name="another-operator"}', values: 1x20}
+  alert_rule_test:
+  - {alertname: RingshardNoLeader, eval_time: 14m}
+  - alertname: RingshardNoLeader
+    eval_time: 17m
+    exp_alerts:
+    - exp_labels: {severity: critical}
+      exp_annotations: {summary: "No sharder leads, or none is scraped. A shard that fails now is not replaced."}
+
+- name: a certificate has 14 days and an hour left; a starting replica has none yet
+  interval: 1m
+  input_series:
+  - {series: 'ringshard_webhook_certificate_expiration_timestamp_seconds{pod="a"}', values: 1213200x130}
+  - {series: 'ringshard_webhook_certificate_expiration_timestamp_seconds{pod="b"}', values: 0x130}
+  alert_rule_test:
+  - {alertname: RingshardCertificateExpiring, eval_time: 100m}
+  - alertname: RingshardCertificateExpiring
+    eval_time: 125m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations: {summary: The webhook's certificate expires within 14 days and has not been replaced.}
