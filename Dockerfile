@@ -11,10 +11,9 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 ARG BINARY=sharder
-ARG TARGETOS
 ARG TARGETARCH
 RUN --mount=type=cache,target=/root/.cache/go-build \
-    CGO_ENABLED=0 GOOS=${TARGETOS} GOARCH=${TARGETARCH} go build -ldflags=-s -o /app ./cmd/${BINARY}
+    CGO_ENABLED=0 GOARCH=${TARGETARCH} go build -ldflags=-s -o /app ./cmd/${BINARY}
 
 FROM scratch AS prebuilt
 ARG BINARY=sharder

@@ -8,6 +8,8 @@ ignore-not-found ?= false
 
 RENDER = hack/render.sh "$(KUSTOMIZE)" "$(APP)" "$(IMG)"
 INSTALLER = dist/$(if $(filter sharder,$(APP)),install,$(APP)).yaml
+RING_CRD = $(KUBECTL) get --ignore-not-found --output=name crd/controllerrings.ringshard.dev
+DELETE = $(KUBECTL) delete --ignore-not-found=$(ignore-not-found)
 AWAIT_CRDS = $(KUBECTL) wait --for=condition=Established crd/controllerrings.ringshard.dev crd/ringassignments.ringshard.dev
 
 .PHONY: docker-build
@@ -35,24 +37,34 @@ install: ## Install only the CRDs into kubectl's current cluster.
 
 .PHONY: uninstall
 uninstall: delete-rings ## Delete every ring and the CRDs.
-	$(KUBECTL) delete --ignore-not-found=$(ignore-not-found) -f config/crd/bases
+	$(DELETE) -f config/crd/bases
 
 .PHONY: deploy
 deploy: check-overlay kustomize ## Deploy APP with the image IMG to kubectl's current cluster.
-	$(if $(filter sharder,$(APP)),,@$(KUBECTL) get crd/controllerrings.ringshard.dev >/dev/null || { echo "Deploy the sharder first: make deploy" >&2; exit 1; })
+	$(if $(filter sharder,$(APP)),,@crd=$$($(RING_CRD)); [ -n "$$crd" ] || { echo "Deploy the sharder first: make deploy" >&2; exit 1; })
 	$(RENDER) | $(KUBECTL) apply -f -
 	$(if $(filter sharder,$(APP)),$(AWAIT_CRDS))
 
 .PHONY: undeploy
 undeploy: check-overlay kustomize $(if $(filter sharder,$(APP)),delete-rings) ## Remove APP. Removing the sharder deletes every ring.
-	$(RENDER) | $(KUBECTL) delete --ignore-not-found=$(ignore-not-found) -f -
+ifeq ($(APP),sharder)
+	$(RENDER) | $(DELETE) -f -
+else
+	@# Once the sharder is removed, kubectl cannot name the ring, not even to find it gone.
+	crd=$$($(RING_CRD)); \
+	if [ -n "$$crd" ]; then $(RENDER) | $(DELETE) -f -; else \
+		$(DELETE) clusterrole "ringshard-ring-$(APP:-controller=)"; \
+		"$(KUSTOMIZE)" build "config/overlays/$(APP)/controller" | $(DELETE) -f -; \
+	fi
+endif
 
-# The garbage collector cannot follow an owner reference once the owner's CRD is gone, so the rings,
-# and with them their webhook configurations, go first.
+# The garbage collector cannot follow an owner reference once the owner's CRD is gone, so the webhook
+# configurations are not left to it. The rings go first, or the sharder would make them again.
 .PHONY: delete-rings
 delete-rings:
-	crd=$$($(KUBECTL) get --ignore-not-found --output=name crd/controllerrings.ringshard.dev); \
-	if [ -n "$$crd" ]; then $(KUBECTL) delete controllerrings.ringshard.dev --all --cascade=foreground; fi
+	crd=$$($(RING_CRD)); \
+	if [ -n "$$crd" ]; then $(KUBECTL) delete controllerrings.ringshard.dev --all; fi
+	$(KUBECTL) delete mutatingwebhookconfigurations --selector=ringshard.dev/ring --ignore-not-found
 
 .PHONY: check-overlay
 check-overlay:
