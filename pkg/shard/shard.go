@@ -7,8 +7,10 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/ringshard/ringshard/internal/membership"
@@ -119,7 +121,11 @@ func (s *shard) run(ctx context.Context, c *shardedController) error {
 	if _, err := s.layouts.wait(ctx); err != nil {
 		return err
 	}
-	if err := c.Warmup(ctx); err != nil {
+	// Nothing signals when the reason that Ready gives has changed.
+	warming, stopWaking := context.WithCancel(ctx)
+	go wait.UntilWithContext(warming, func(context.Context) { s.member.Wake() }, time.Second)
+	err := c.Warmup(ctx)
+	if stopWaking(); err != nil {
 		return err
 	}
 	c.synced.Store(true)

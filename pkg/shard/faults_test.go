@@ -1,0 +1,154 @@
+package shard_test
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ringshard/ringshard/pkg/shard"
+	"github.com/ringshard/ringshard/test/testenv"
+)
+
+func shortLease(s *shardSettings) { s.LeaseDuration = 6 * time.Second }
+
+func refuse(w http.ResponseWriter, err *apierrors.StatusError) {
+	status := err.Status()
+	status.APIVersion, status.Kind = "v1", "Status"
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(int(status.Code))
+	_ = json.NewEncoder(w).Encode(status)
+}
+
+func withoutLeases(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	if strings.Contains(r.URL.Path, "/leases") {
+		panic(http.ErrAbortHandler)
+	}
+	next.ServeHTTP(w, r)
+}
+
+var _ = Describe("A shard under faults", func() {
+	var (
+		ring     *testRing
+		all      []*corev1.Secret
+		proxy    *testenv.Proxy
+		viaProxy func(*shardSettings)
+	)
+	BeforeEach(func() {
+		ring = newRing(resource(secrets, configMaps))
+		all = ring.secrets()
+		ring.apply()
+		proxy, viaProxy = through()
+	})
+
+	It("stops working and writing before its partitions go to another, and joins anew afterwards", func() {
+		var blocking atomic.Bool
+		blocking.Store(true)
+		a := ring.start("a", secretsController(func(ctx context.Context, _ *testShard, _ ctrl.Request) (ctrl.Result, error) {
+			if blocking.Load() {
+				<-ctx.Done()
+			}
+			return ctrl.Result{}, nil
+		}), viaProxy, shortLease, drainTimeout(time.Minute))
+		Eventually(ring.journal.all).Should(HaveLen(len(all)))
+		proxy.Intercept(withoutLeases)
+		a.forget()
+		ring.start("b", secretsController(nil))
+		ring.reconciledByHolders(all)
+
+		Expect(a.ready()).NotTo(Succeed())
+		own, err := client.New(a.GetConfig(), client.Options{})
+		Expect(err).NotTo(HaveOccurred())
+		for _, c := range []client.Client{a.GetClient(), own} {
+			Expect(c.Delete(ctx, all[0])).To(MatchError(ContainSubstring("holds no current Lease")))
+		}
+		Expect(a.plain.GetClient().Delete(ctx, all[0], client.DryRunAll)).To(Succeed())
+
+		blocking.Store(false)
+		proxy.Intercept(nil)
+		ring.shards = append(ring.shards, a)
+		ring.reconciledByHolders(all)
+	})
+
+	It("resumes with no sharder, and redoes only what was cancelled or changed meanwhile", func() {
+		var cancelled atomic.Bool
+		a := ring.start("a", secretsController(func(ctx context.Context, _ *testShard, req ctrl.Request) (ctrl.Result, error) {
+			if req.Name == all[0].Name && !cancelled.Load() {
+				<-ctx.Done()
+				cancelled.Store(true)
+			}
+			return ctrl.Result{}, nil
+		}), viaProxy, shortLease)
+		ring.reconciledByHolders(all[1:])
+		Eventually(ring.journal.all).Should(HaveLen(len(all)))
+		withoutSharder(func() {
+			since := ring.journal.fromNow()
+			proxy.Intercept(withoutLeases)
+			Eventually(cancelled.Load).Should(BeTrue())
+			touch(all[1])
+			Consistently(since).Should(BeEmpty())
+
+			proxy.Intercept(nil)
+			Eventually(since).Should(ConsistOf(callTo("a", all[0]), callTo("a", all[1])))
+			Eventually(a.ready).Should(Succeed())
+		})
+	})
+
+	It("lists again when its watch has expired, and reconciles only the differences", func() {
+		ring.start("a", secretsController(nil), viaProxy)
+		ring.reconciledByHolders(all)
+		var relisted atomic.Bool
+		proceed, release := barrier()
+		refused, markRefused := barrier()
+		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			switch {
+			case isList(r, "secrets"):
+				<-proceed
+				relisted.Store(true)
+			case strings.HasSuffix(r.URL.Path, "/secrets") && !relisted.Load():
+				markRefused()
+				refuse(w, apierrors.NewResourceExpired("too old resource version"))
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+		proxy.Disconnect()
+		Eventually(refused).Should(BeClosed())
+		since := ring.journal.fromNow()
+		touch(all[0])
+		Expect(api.Delete(ctx, all[1])).To(Succeed())
+		release()
+
+		deletion := callTo("a", all[1])
+		deletion.Gone = true
+		Eventually(since).Should(ConsistOf(callTo("a", all[0]), deletion))
+		touch(all[2])
+		Eventually(since).Should(ConsistOf(callTo("a", all[0]), deletion, callTo("a", all[2])))
+	})
+
+	It("never takes a lost or wrong label for a deletion, or for a claim on the object", func() {
+		ring.start("a", secretsController(nil))
+		b := ring.start("b", secretsController(nil))
+		shares := ring.reconciledByHolders(all)
+		ofA, ofB := namesIn(all, shares["a"]), namesIn(all, shares["b"])
+		dropped, misplaced := &corev1.Secret{ObjectMeta: ring.meta(ofA[0])}, &corev1.Secret{ObjectMeta: ring.meta(ofA[1])}
+
+		since := ring.journal.fromNow()
+		withoutSharder(func() {
+			patch(dropped, `{"metadata":{"labels":{%q:null}}}`, ring.label())
+			patch(misplaced, `{"metadata":{"labels":{%q:"%d"}}}`, ring.label(), ring.partitionOf(ofB[0]))
+			Eventually(b.GetClient().Get).WithArguments(ctx, ring.key(ofA[1]), &corev1.Secret{}, shard.CachedOnly).Should(Succeed())
+			Consistently(since).Should(BeEmpty())
+		})
+		Eventually(since).Should(ConsistOf(callTo("a", dropped), callTo("a", misplaced)))
+	})
+})

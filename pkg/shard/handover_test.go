@@ -1,0 +1,304 @@
+package shard_test
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ringshard/ringshard/internal/partition"
+	"github.com/ringshard/ringshard/pkg/shard"
+)
+
+// isList reports whether r lists objects of some partitions, which a shard's check of its rights does not.
+func isList(r *http.Request, resource string) bool {
+	query := r.URL.Query()
+	return strings.HasSuffix(r.URL.Path, "/"+resource) && !query.Has("watch") && strings.Contains(query.Get("labelSelector"), " in (")
+}
+
+func cached(s *testShard, list client.ObjectList) func() ([]string, error) {
+	return func() (names []string, err error) {
+		err = s.GetClient().List(ctx, list, client.InNamespace(s.ring.name))
+		switch list := list.(type) {
+		case *corev1.SecretList:
+			for _, item := range list.Items {
+				names = append(names, item.Name)
+			}
+		case *corev1.ConfigMapList:
+			for _, item := range list.Items {
+				names = append(names, item.Name)
+			}
+		}
+		return names, err
+	}
+}
+
+func namesIn(all []*corev1.Secret, partitions partition.Set) (names []string) {
+	for p := range partitions.All() {
+		names = append(names, all[p].Name)
+	}
+	return names
+}
+
+func drainTimeout(d time.Duration) func(*shardSettings) {
+	return func(s *shardSettings) { s.DrainTimeout = d }
+}
+
+var _ = Describe("A hand-over", func() {
+	var (
+		ring *testRing
+		all  []*corev1.Secret
+	)
+	BeforeEach(func() {
+		ring = newRing(resource(secrets, configMaps))
+		all = ring.secrets()
+		ring.apply()
+	})
+	allRunning := func() {
+		GinkgoHelper()
+		Eventually(ring.journal.all).Should(And(HaveLen(len(all)), HaveEach(HaveField("Running", true))))
+	}
+
+	It("lists and reconciles only what moves, and leaves each cache with its own share", func() {
+		proxy, viaProxy := through()
+		var lists notes[string]
+		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if isList(r, "secrets") {
+				lists.add(r.URL.Query().Get("labelSelector") + " at " + r.URL.Query().Get("resourceVersion"))
+			}
+			next.ServeHTTP(w, r)
+		})
+		a := ring.start("a", secretsController(nil), viaProxy)
+		ring.reconciledByHolders(all)
+		Expect(ring.journal.all()).To(HaveLen(len(all)), "a Secret and its ConfigMap make one reconcile")
+
+		since := ring.journal.fromNow()
+		b := ring.start("b", secretsController(nil))
+		shares := ring.reconciledByHolders(all)
+		for _, s := range []*testShard{a, b} {
+			Eventually(cached(s, &corev1.SecretList{})).Should(ConsistOf(namesIn(all, shares[s.Name()])))
+			Eventually(cached(s, &corev1.ConfigMapList{})).Should(ConsistOf(namesIn(all, shares[s.Name()])))
+			for p, secret := range all {
+				Expect(s.Holds(secret)).To(Equal(shares[s.Name()].Has(p)))
+			}
+		}
+
+		b.stop()
+		ring.reconciledByHolders(all)
+		var moves []call
+		for p := range shares["b"].All() {
+			moves = append(moves, callTo("b", all[p]), callTo("a", all[p]))
+		}
+		Consistently(since).Should(ConsistOf(moves))
+		Expect(lists.all()).To(HaveExactElements(
+			partition.First(len(all)).Selector(ring.label())+" at ", shares["b"].Selector(ring.label())+" at "))
+	})
+
+	It("waits for a reconcile in flight, which still sees its children, and delays no other partition", func() {
+		finish := map[string]<-chan struct{}{}
+		release := make([]func(), len(all))
+		for p, secret := range all {
+			finish[secret.Name], release[p] = barrier()
+		}
+		var childrenLost notes[string]
+		ring.start("a", secretsController(func(ctx context.Context, s *testShard, req ctrl.Request) (ctrl.Result, error) {
+			<-finish[req.Name]
+			if s.GetClient().Get(ctx, req.NamespacedName, &corev1.ConfigMap{}, shard.CachedOnly) != nil || ctx.Err() != nil {
+				childrenLost.add(req.Name)
+			}
+			return ctrl.Result{}, nil
+		}), drainTimeout(time.Minute))
+		allRunning()
+
+		ring.start("b", secretsController(nil))
+		Eventually(func() int { return ring.granted("a").Len() }).Should(Equal(len(all) / 2))
+		Consistently(ring.granted).WithArguments("b").Should(BeZero())
+
+		revoked := partition.First(len(all)).Minus(ring.granted("a"))
+		var slow int
+		for slow = range revoked.All() {
+			break
+		}
+		for p := range all {
+			if p != slow {
+				release[p]()
+			}
+		}
+		Eventually(ring.granted).WithArguments("b").Should(Equal(revoked.Minus(partition.Of(slow))))
+		Consistently(ring.journal.last).WithArguments(all[slow]).Should(HaveField("Shard", "a"))
+
+		release[slow]()
+		ring.reconciledByHolders(all)
+		Expect(childrenLost.all()).To(BeEmpty())
+	})
+
+	It("lets a reconcile finish and write after the shutdown signal, and shows the write to the next owner", func() {
+		finish, release := barrier()
+		var failures notes[error]
+		a := ring.start("a", secretsController(func(ctx context.Context, s *testShard, req ctrl.Request) (ctrl.Result, error) {
+			<-finish
+			child := &corev1.ConfigMap{}
+			failures.add(s.GetClient().Get(ctx, req.NamespacedName, child))
+			child.Data = map[string]string{"last": "word"}
+			failures.add(s.GetClient().Update(ctx, child))
+			return ctrl.Result{}, nil
+		}), drainTimeout(time.Minute))
+		allRunning()
+		a.cancel()
+		Eventually(a.Holds).WithArguments(all[0]).Should(BeFalse())
+
+		var seen notes[string]
+		ring.start("b", secretsController(func(ctx context.Context, s *testShard, req ctrl.Request) (ctrl.Result, error) {
+			child := &corev1.ConfigMap{}
+			failures.add(s.GetClient().Get(ctx, req.NamespacedName, child, shard.CachedOnly))
+			seen.add(child.Data["last"])
+			return ctrl.Result{}, nil
+		}))
+		Consistently(a.done).ShouldNot(BeClosed())
+		release()
+		a.stop()
+		ring.reconciledByHolders(all)
+		Expect(failures.all()).To(HaveEach(Succeed()))
+		Expect(seen.all()).To(HaveEach("word"))
+	})
+
+	It("opens a partition only when every type is loaded, and then reconciles a deletion seen meanwhile", func() {
+		proxy, viaProxy := through()
+		proceed, release := barrier()
+		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if isList(r, "configmaps") {
+				<-proceed
+			}
+			next.ServeHTTP(w, r)
+		})
+		a := ring.start("a", secretsController(nil), viaProxy)
+		Eventually(cached(a, &corev1.SecretList{})).Should(HaveLen(len(all)))
+		Expect(api.Delete(ctx, all[0])).To(Succeed())
+		Eventually(cached(a, &corev1.SecretList{})).Should(HaveLen(len(all) - 1))
+		Consistently(ring.journal.all).Should(BeEmpty())
+		release()
+		Eventually(ring.journal.last).WithArguments(all[0]).Should(HaveField("Gone", true))
+		ring.reconciledByHolders(all[1:])
+	})
+
+	It("puts a user's change before the objects that it replays", func() {
+		proceed, release := barrier()
+		a := ring.start("a", func(s *testShard) error {
+			return shard.NewControllerManagedBy(s.Manager).For(&corev1.Secret{}).Complete(
+				s.recorder(&corev1.Secret{}, func(context.Context, *testShard, ctrl.Request) (ctrl.Result, error) {
+					<-proceed
+					return ctrl.Result{}, nil
+				}))
+		})
+		Eventually(ring.journal.all).Should(HaveLen(1))
+		urgent := create(&corev1.Secret{ObjectMeta: ring.meta("urgent")})
+		Eventually(cached(a, &corev1.SecretList{})).Should(ContainElement("urgent"))
+		Consistently(ring.journal.all).Should(HaveLen(1))
+		release()
+		Eventually(ring.journal.all).Should(HaveLen(len(all) + 1))
+		Expect(ring.journal.all()[1].Object).To(Equal(callTo("a", urgent).Object))
+	})
+
+	It("cancels a reconcile at the drain timeout, and refuses its writes from then on", func() {
+		var writes notes[error]
+		a := ring.start("a", secretsController(func(ctx context.Context, s *testShard, req ctrl.Request) (ctrl.Result, error) {
+			<-ctx.Done()
+			writes.add(s.GetClient().Delete(context.WithoutCancel(ctx), &corev1.ConfigMap{ObjectMeta: ring.meta(req.Name)}))
+			return ctrl.Result{}, nil
+		}), drainTimeout(2*time.Second))
+		allRunning()
+		ring.start("b", secretsController(nil))
+		ring.settle()
+		Expect(writes.all()).To(And(HaveLen(len(all)/2), HaveEach(MatchError(ContainSubstring("write refused")))))
+		a.stop()
+	})
+
+	It("stops the manager with an error if a reconcile ignores its context, and hands nothing over early", func() {
+		never, release := barrier()
+		a := ring.start("a", secretsController(func(context.Context, *testShard, ctrl.Request) (ctrl.Result, error) {
+			<-never
+			return ctrl.Result{}, nil
+		}), drainTimeout(300*time.Millisecond))
+		allRunning()
+		ring.start("b", secretsController(nil))
+		Eventually(a.done).Should(BeClosed())
+		Expect(a.err).To(MatchError(ContainSubstring(`shard "a"`)))
+		Consistently(ring.granted).WithArguments("b").Should(BeZero())
+		Expect(a.GetClient().Delete(ctx, all[0])).To(MatchError(ContainSubstring("write refused")))
+		release()
+	})
+
+	It("is not held up by reconciles that panic", func() {
+		a := ring.start("a", secretsController(func(context.Context, *testShard, ctrl.Request) (ctrl.Result, error) {
+			panic("on purpose")
+		}))
+		Eventually(func() int { return len(ring.journal.of(all[0])) }).Should(BeNumerically(">", 1))
+		ring.start("b", secretsController(nil))
+		a.stop()
+		ring.reconciledByHolders(all)
+	})
+
+	It("keeps a partition for a while after a write whose outcome is unknown", func() {
+		proxy, viaProxy := through()
+		var lostAt, takenAt atomic.Pointer[time.Time]
+		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if r.Method == http.MethodDelete && strings.Contains(r.URL.Path, "/configmaps/") {
+				lostAt.Store(new(time.Now()))
+				panic(http.ErrAbortHandler)
+			}
+			next.ServeHTTP(w, r)
+		})
+		proceed, release := barrier()
+		a := ring.start("a", secretsController(func(ctx context.Context, s *testShard, req ctrl.Request) (ctrl.Result, error) {
+			if <-proceed; req.Name == all[0].Name {
+				return ctrl.Result{}, s.GetClient().Delete(ctx, &corev1.ConfigMap{ObjectMeta: ring.meta(req.Name)})
+			}
+			return ctrl.Result{}, nil
+		}), viaProxy, drainTimeout(time.Minute), func(s *shardSettings) { s.LeaseDuration = 9 * time.Second })
+		allRunning()
+		a.cancel()
+		Eventually(a.Holds).WithArguments(all[0]).Should(BeFalse())
+		ring.start("b", secretsController(func(_ context.Context, _ *testShard, req ctrl.Request) (ctrl.Result, error) {
+			if req.Name == all[0].Name {
+				takenAt.CompareAndSwap(nil, new(time.Now()))
+			}
+			return ctrl.Result{}, nil
+		}))
+		release()
+		a.stop()
+		ring.reconciledByHolders(all)
+		Expect(takenAt.Load().Sub(*lostAt.Load())).To(BeNumerically(">=", 3*time.Second))
+	})
+
+	It("stops timers and retries on the old owner", func() {
+		ring.start("a", secretsController(func(_ context.Context, _ *testShard, req ctrl.Request) (ctrl.Result, error) {
+			if ring.partitionOf(req.Name)%2 == 0 {
+				return ctrl.Result{}, context.DeadlineExceeded
+			}
+			return ctrl.Result{RequeueAfter: 50 * time.Millisecond}, nil
+		}))
+		Eventually(func() int { return len(ring.journal.of(all[1])) }).Should(BeNumerically(">", 1))
+		ring.start("b", secretsController(nil))
+		shares := ring.settle()
+		since := ring.journal.fromNow()
+		onA := func() []string {
+			names := sets.New[string]()
+			for _, c := range since() {
+				if c.Shard == "a" {
+					names.Insert(c.Object[strings.LastIndex(c.Object, "/")+1:])
+				}
+			}
+			return names.UnsortedList()
+		}
+		Eventually(onA).Should(ConsistOf(namesIn(all, shares["a"])))
+		Consistently(onA).Should(ConsistOf(namesIn(all, shares["a"])))
+	})
+})
