@@ -150,10 +150,8 @@ func (o *owners) get(ctx context.Context, ref placement.Ref, cachedOnly bool) (*
 // fetch reads an object into the cache, unless an event casts doubt on the answer.
 func (o *owners) fetch(ctx context.Context, ref placement.Ref, current *read) error {
 	defer close(current.done)
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	var obj *metav1.ObjectMeta
-	found, err := o.objects.Resource(ref.Kind.Resource).Namespace(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+	found, err := get(ctx, o.objects.Resource(ref.Kind.Resource).Namespace(ref.Namespace), ref.Name)
 	if err == nil {
 		obj = placement.Essentials(found, ref.Kind.ObjectSelector)
 	}

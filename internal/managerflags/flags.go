@@ -7,7 +7,6 @@ import (
 	"github.com/go-logr/logr"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 )
 
@@ -33,14 +32,11 @@ func (f *Flags) Logger() logr.Logger {
 	return zap.New(zap.UseFlagOptions(&f.zap))
 }
 
-// +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
-// +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
-
 // Options returns manager options with the metrics and probe servers set.
 func (f *Flags) Options() manager.Options {
 	metrics := metricsserver.Options{BindAddress: f.metricsAddress, SecureServing: f.metricsSecure}
 	if f.metricsSecure {
-		metrics.FilterProvider = filters.WithAuthenticationAndAuthorization
+		metrics.FilterProvider = authorizeScrapes
 	}
 	return manager.Options{Metrics: metrics, HealthProbeBindAddress: f.probeAddress}
 }

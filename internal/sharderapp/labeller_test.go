@@ -1,15 +1,21 @@
 package sharderapp_test
 
 import (
+	"crypto/rand"
 	"fmt"
+	"net/http"
+	"path"
 	"slices"
 	"strconv"
+	"sync/atomic"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -127,6 +133,50 @@ var _ = Describe("The labeller", func() {
 		Eventually(r.labels(main, child, stray)).Should(Equal(want))
 	})
 
+	It("labels an object that changes between every read and patch", func() {
+		main := secrets.create(ns)
+		restless := rest.CopyConfig(sharderConfig)
+		restless.Wrap(func(next http.RoundTripper) http.RoundTripper {
+			return roundTripper(func(req *http.Request) (*http.Response, error) {
+				if req.Method == http.MethodPatch && path.Base(req.URL.Path) == main.GetName() {
+					touch := fmt.Appendf(nil, `{"metadata":{"annotations":{"touched":%q}}}`, rand.Text())
+					if err := k8s.Patch(ctx, main.DeepCopy(), client.RawPatch(types.MergePatchType, touch)); err != nil {
+						return nil, err
+					}
+				}
+				return next.RoundTrip(req)
+			})
+		})
+		startSharderWith(restless)
+		r := newRing(secrets.controlling()).start()
+		Expect(r.labels(main)()).To(HaveEach(r.partitionOf(main)))
+		Expect(fetch(main).GetAnnotations()).To(HaveKey("touched"))
+	})
+
+	It("audits again when a watch has expired", func() {
+		expire := make(chan struct{})
+		var expired atomic.Bool
+		lagging := rest.CopyConfig(sharderConfig)
+		lagging.Wrap(func(next http.RoundTripper) http.RoundTripper {
+			return roundTripper(func(req *http.Request) (*http.Response, error) {
+				if path.Base(req.URL.Path) == "secrets" && req.URL.Query().Has("watch") && !expired.Swap(true) {
+					select {
+					case <-expire:
+					case <-req.Context().Done():
+					}
+					return &http.Response{StatusCode: http.StatusGone, Body: http.NoBody}, nil
+				}
+				return next.RoundTrip(req)
+			})
+		})
+		startSharderWith(lagging)
+		r := newRing(secrets.controlling()).start()
+		unseen := secrets.create(ns, generateName)
+		close(expire)
+		Eventually(r.labels(unseen)).Should(HaveEach(r.partitionOf(unseen)))
+		Eventually(r.count(labellerAudits)).Should(BeEquivalentTo(2))
+	})
+
 	It("labels objects in the namespaces that the webhook skips", func() {
 		r := newRing(secrets.controlling()).start().awaitWebhook(secrets.new(ns))
 		misses := r.count(webhookMisses)()
@@ -167,8 +217,8 @@ var _ = Describe("The labeller", func() {
 		b.start().awaitWebhook(secrets.new(ns, labelled("pool", "b")))
 		main := secrets.create(ns, labelled("pool", "a"))
 		Expect([]string{a.labelOf(main), b.labelOf(main)}).To(Equal([]string{a.partitionOf(main), none}))
-		update(main, labelled("pool", "b"))
-		Expect([]string{a.labelOf(main), b.labelOf(main)}).To(Equal([]string{none, b.partitionOf(main)}))
+		Expect(a.labelOf(update(main, labelled("pool", "b")))).To(Equal(none))
+		Eventually(b.labels(main)).Should(HaveEach(b.partitionOf(main)))
 	})
 
 	It("labels a resource that is added, and unlabels one that is removed, also while it was down", func() {

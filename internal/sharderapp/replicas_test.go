@@ -33,7 +33,7 @@ var _ = Describe("The sharder", func() {
 	})
 	// replica listens at bind, but has the API server call the suite's address.
 	replica := func(bind string, configure ...func(*sharderapp.Options)) *sharder {
-		s := runSharder(append(configure, func(o *sharderapp.Options) {
+		s := runSharder(sharderConfig, append(configure, func(o *sharderapp.Options) {
 			o.Namespace, o.LeaderElect, o.WebhookBindAddress = own, true, bind
 		})...)
 		DeferCleanup(s.stop)

@@ -3,6 +3,7 @@ package sharderapp_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"sync"
 	"testing"
 	"time"
@@ -62,7 +63,8 @@ var _ = BeforeSuite(func() {
 	grant(
 		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets", "configmaps", "serviceaccounts", "namespaces", "nodes", "events"}, Verbs: all},
 		rbacv1.PolicyRule{Resources: all, Verbs: all, APIGroups: []string{
-			"ringshard.dev", "coordination.k8s.io", "events.k8s.io", "admissionregistration.k8s.io", "apiextensions.k8s.io", rbacv1.GroupName, testGroup,
+			"ringshard.dev", "coordination.k8s.io", "events.k8s.io", "admissionregistration.k8s.io", "apiextensions.k8s.io",
+			"authentication.k8s.io", "authorization.k8s.io", rbacv1.GroupName, testGroup,
 		}},
 	)
 	address = freeAddress()
@@ -100,7 +102,7 @@ type sharder struct {
 	stopped bool
 }
 
-func runSharder(configure ...func(*sharderapp.Options)) *sharder {
+func runSharder(config *rest.Config, configure ...func(*sharderapp.Options)) *sharder {
 	opts := sharderapp.DefaultOptions()
 	opts.WebhookBindAddress, opts.WebhookURL = address, "https://"+address
 	for _, f := range configure {
@@ -110,7 +112,7 @@ func runSharder(configure ...func(*sharderapp.Options)) *sharder {
 	var done sync.WaitGroup
 	done.Go(func() {
 		defer GinkgoRecover()
-		Expect(sharderapp.Run(runCtx, sharderConfig, opts)).To(Succeed())
+		Expect(sharderapp.Run(runCtx, config, opts)).To(Succeed())
 	})
 	s := &sharder{}
 	s.stop = func() {
@@ -126,11 +128,22 @@ func startSharder(configure ...func(*sharderapp.Options)) {
 	if running != nil {
 		running.stop()
 	}
-	running = runSharder(configure...)
+	running = runSharder(sharderConfig, configure...)
 	if len(configure) > 0 {
 		DeferCleanup(running.stop)
 	}
 }
+
+// startSharderWith replaces the running sharder, for the spec, by one with another client.
+func startSharderWith(config *rest.Config) {
+	running.stop()
+	running = runSharder(config)
+	DeferCleanup(running.stop)
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
 
 // withoutWebhook makes the API server call an address at which nothing listens.
 func withoutWebhook(opts *sharderapp.Options) { opts.WebhookBindAddress = freeAddress() }

@@ -50,8 +50,8 @@ var _ = Describe("The webhook", func() {
 		}
 	})
 
-	It("follows an adoption and an orphaning", func() {
-		main, child := secrets.create(ns), configMaps.create(ns)
+	It("follows a change of owner and an orphaning", func() {
+		main, child := secrets.create(ns), configMaps.create(ns, ownedBy(secrets.create(ns)))
 		Expect(r.labelOf(update(child, ownedBy(main)))).To(Equal(r.partitionOf(main)))
 		Expect(r.labelOf(update(child, orphaned))).To(Equal(none))
 	})

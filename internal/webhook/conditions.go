@@ -11,11 +11,8 @@ import (
 
 // matchConditions lets every CREATE through, and an UPDATE only if the handler may have to act. An
 // error in an expression would skip the webhook silently, so each field is read as an optional.
-func matchConditions(ring *placement.Ring, hook string) []admissionregistrationv1.MatchCondition {
-	var changes []string
-	if hook == labelledHook {
-		changes = append(changes, labelChanged(ring.Label))
-	}
+func matchConditions(ring *placement.Ring) []admissionregistrationv1.MatchCondition {
+	changes := []string{labelChanged(ring.Label)}
 	for _, kind := range ring.Kinds {
 		keys := placement.SelectorKeys(kind.ObjectSelector)
 		if kind.GroupKind == placement.NamespaceKind {
@@ -32,10 +29,8 @@ func matchConditions(ring *placement.Ring, hook string) []admissionregistrationv
 			changes = append(changes, fmt.Sprintf(`(request.resource.resource == %q && (%s))`, kind.Resource.Resource, strings.Join(deciders, " || ")))
 		}
 	}
-	expression := `request.operation == "CREATE"`
-	if len(changes) > 0 {
-		expression += fmt.Sprintf(` || (request.?options.?fieldManager.orValue("") != %q && (%s))`, LabellerFieldManager, strings.Join(changes, " || "))
-	}
+	expression := fmt.Sprintf(`request.operation == "CREATE" || (request.?options.?fieldManager.orValue("") != %q && (%s))`,
+		LabellerFieldManager, strings.Join(changes, " || "))
 	return []admissionregistrationv1.MatchCondition{{Name: "may-change-partition", Expression: expression}}
 }
 

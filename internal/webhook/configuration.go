@@ -90,24 +90,27 @@ func (c *Configurations) Remove(ctx context.Context, ring string) error {
 }
 
 // webhooks returns one webhook for the objects that carry the label, in any namespace, since a copy
-// can land anywhere; and one for those that do not, in the selected namespaces alone. In this order,
-// a label that the second sets does not call the first.
+// can land anywhere; and one for new objects that do not, in the selected namespaces alone. In this
+// order, a label that the second sets does not call the first. Updates of objects outside the ring
+// match neither, and so cost the API server no CEL.
 func (c *Configurations) webhooks(ring *v1alpha1.ControllerRing, resolved *placement.Ring) []admissionregistrationv1.MutatingWebhook {
 	if len(resolved.Kinds) == 0 {
 		return nil
 	}
-	hooks := []admissionregistrationv1.MutatingWebhook{
-		c.webhook(resolved, labelledHook, &metav1.LabelSelector{}, metav1.LabelSelectorOpExists),
-	}
+	labelled := c.webhook(resolved, labelledHook, &metav1.LabelSelector{}, metav1.LabelSelectorOpExists, admissionregistrationv1.Create, admissionregistrationv1.Update)
+	labelled.MatchConditions = matchConditions(resolved)
+	hooks := []admissionregistrationv1.MutatingWebhook{labelled}
 	if _, valid := resolved.NamespaceSelector.Requirements(); valid {
 		namespaces := cmp.Or(ring.Spec.NamespaceSelector.DeepCopy(), &metav1.LabelSelector{})
-		hooks = append(hooks, c.webhook(resolved, unlabelledHook, namespaces, metav1.LabelSelectorOpDoesNotExist))
+		hooks = append(hooks, c.webhook(resolved, unlabelledHook, namespaces, metav1.LabelSelectorOpDoesNotExist, admissionregistrationv1.Create))
 	}
 	return hooks
 }
 
 // webhook spells out every default, so that what the API server stores compares equal.
-func (c *Configurations) webhook(ring *placement.Ring, hook string, namespaces *metav1.LabelSelector, label metav1.LabelSelectorOperator) admissionregistrationv1.MutatingWebhook {
+func (c *Configurations) webhook(ring *placement.Ring, hook string, namespaces *metav1.LabelSelector, label metav1.LabelSelectorOperator,
+	operations ...admissionregistrationv1.OperationType,
+) admissionregistrationv1.MutatingWebhook {
 	namespaces.MatchExpressions = append(namespaces.MatchExpressions, metav1.LabelSelectorRequirement{
 		Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: SkippedNamespaces(c.Namespace),
 	})
@@ -121,7 +124,7 @@ func (c *Configurations) webhook(ring *placement.Ring, hook string, namespaces *
 	var rules []admissionregistrationv1.RuleWithOperations
 	for _, kind := range ring.Kinds {
 		rules = append(rules, admissionregistrationv1.RuleWithOperations{
-			Operations: []admissionregistrationv1.OperationType{admissionregistrationv1.Create, admissionregistrationv1.Update},
+			Operations: operations,
 			Rule: admissionregistrationv1.Rule{
 				APIGroups: []string{kind.Group}, APIVersions: []string{"*"}, Resources: []string{kind.Resource.Resource},
 				Scope: new(admissionregistrationv1.AllScopes),
@@ -134,7 +137,6 @@ func (c *Configurations) webhook(ring *placement.Ring, hook string, namespaces *
 		Rules:                   rules,
 		NamespaceSelector:       namespaces,
 		ObjectSelector:          &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: ring.Label, Operator: label}}},
-		MatchConditions:         matchConditions(ring, hook),
 		FailurePolicy:           new(admissionregistrationv1.Ignore),
 		MatchPolicy:             new(admissionregistrationv1.Equivalent),
 		SideEffects:             new(admissionregistrationv1.SideEffectClassNone),
