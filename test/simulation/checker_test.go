@@ -1,0 +1,76 @@
+package simulation
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ringshard/ringshard/internal/partition"
+	"github.com/ringshard/ringshard/internal/sharder/decide"
+)
+
+const overlap = "open on two shards"
+
+// checkExclusive is the first promise. It looks only at the workloads, never at the table.
+func (w *world) checkExclusive() {
+	var taken partition.Set
+	var first *shard
+	for i, s := range w.shards {
+		open := s.open()
+		if open.Empty() {
+			continue
+		}
+		if first == nil {
+			first = s
+		}
+		if both := open.Intersect(taken); !both.Empty() {
+			other := w.shards[slices.IndexFunc(w.shards[:i], func(o *shard) bool { return !o.open().Intersect(both).Empty() })]
+			w.fail("partitions [%s] are %s: %s and %s", both, overlap, other.name, s.name)
+		}
+		// Partitions of different rings cannot be compared: any two may share an object.
+		if s.grant.Ring.UID != first.grant.Ring.UID {
+			w.fail("different rings are %s: %s and %s", overlap, first.name, s.name)
+		}
+		taken = taken.Union(open)
+	}
+}
+
+func (w *world) running() []*shard {
+	return slices.DeleteFunc(slices.Clone(w.shards), func(s *shard) bool { return s.dead || s.stopping })
+}
+
+// unbalanced returns what keeps the ring from being at rest, or nil.
+func (w *world) unbalanced() error {
+	shares := map[string]int{}
+	total := 0
+	for _, s := range w.shards {
+		if s.dead {
+			continue
+		}
+		if s.stopping {
+			return fmt.Errorf("%s has not stopped", s.name)
+		}
+		n := s.open().Len()
+		if n > 0 && s.grant.Ring.UID != w.api.ring.UID {
+			return fmt.Errorf("%s works for a deleted ring", s.name)
+		}
+		shares[s.opts.Name] += n // Of several processes of one name, all but one stand by.
+		total += n
+	}
+	spec := w.api.ring.Spec
+	want, reason := int(spec.Partitions), decide.ReasonBalanced
+	if limit := spec.MaxPartitionsPerShard; limit != nil && len(shares)*int(*limit) < want {
+		want, reason = len(shares)*int(*limit), decide.ReasonTooFewShards
+	}
+	sizes := slices.Collect(maps.Values(shares))
+	if total != want || slices.Max(sizes)-slices.Min(sizes) > 1 {
+		return fmt.Errorf("%d partitions should be held evenly, but the shares are %v", want, shares)
+	}
+	for _, s := range w.sharders {
+		if got := s.status; got == nil || got.Reason != reason || got.Held != want || got.Unowned != int(spec.Partitions)-want ||
+			got.Shards != len(shares) || got.AvailableShards != len(shares) {
+			return fmt.Errorf("with %d partitions held by %d shards, %s has the status %+v", want, len(shares), s.name, got)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,221 @@
+package simulation
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/ringshard/ringshard/internal/membership"
+	"github.com/ringshard/ringshard/internal/partition"
+	"github.com/ringshard/ringshard/internal/protocol"
+)
+
+var errNetwork = errors.New("no answer")
+
+// sabotage is a way in which the simulated workload breaks its side of the contract.
+type sabotage int
+
+const (
+	noSabotage sabotage = iota
+	// brokenDrain never says that it is busy.
+	brokenDrain
+	// brokenFence works on whether or not it may write.
+	brokenFence
+	// brokenDoubt keeps quiet about writes of unknown outcome.
+	brokenDoubt
+)
+
+// shard is a process with a real Machine. It is also that Machine's Workload.
+type shard struct {
+	process
+	opts                  membership.Options
+	machine               *membership.Machine
+	ringWatch, tableWatch *stream
+	stopping              bool
+
+	grant membership.Grant
+	jobs  []*job
+	// onTheWire are partitions with a write that has not landed yet. It outlives the process.
+	onTheWire []int
+}
+
+// job is a reconcile.
+type job struct {
+	partition int
+	deaf      bool
+}
+
+func (w *world) startShard(name string) *shard {
+	s := &shard{process: w.newProcess(name)}
+	s.opts = membership.Options{Ring: ringName, Name: name, LeaseDuration: lease, DrainTimeout: lease * 2 / 3}
+	if w.mixedLeases {
+		s.opts.LeaseDuration = pick(w, lease*2/5, lease, lease*4/3)
+	}
+	s.machine = membership.NewMachine(s.opts, s.name, s)
+	s.ringWatch, s.tableWatch = s.watch(s.sendRing), s.watch(s.sendTable)
+	w.shards = append(w.shards, s)
+	return s
+}
+
+func (s *shard) sendRing() {
+	ring := s.w.api.ring
+	s.ringWatch.send(func() { s.machine.SeeRing(ring); s.step() })
+}
+
+func (s *shard) sendTable() {
+	table := s.w.api.table
+	s.tableWatch.send(func() { s.machine.SeeTable(table); s.step() })
+}
+
+func (s *shard) step() {
+	d := s.machine.Step(s.clock())
+	if d.Finished {
+		s.w.logf(s.name, "exits: %v", d.Err)
+		s.exit()
+		if d.Err != nil {
+			s.w.count(s.name, "exit with work hanging")
+			s.w.startShard(s.opts.Name)
+		}
+		return
+	}
+	s.setAlarm(d.Wake, s.step)
+	if req := d.Request; req != nil {
+		done := func(res membership.Result) {
+			if s.w.tracing && (res.Outcome != protocol.OK || req.Verb != membership.Update) {
+				s.w.logf(s.name, "%s: %s", req.Verb, describe(res.Outcome))
+			}
+			s.machine.Done(s.clock(), req, res)
+			s.step()
+		}
+		call(&s.process, s.opts.LeaseDuration/3, func() membership.Result { return s.serve(req) }, done,
+			func() { done(membership.Result{Outcome: protocol.Failed, Err: errNetwork}) })
+	}
+}
+
+func (s *shard) serve(req *membership.Request) (res membership.Result) {
+	api, l := &s.w.api, req.Lease
+	switch req.Verb {
+	case membership.Create:
+		res.Lease, res.Outcome = api.createLease(l)
+	case membership.Get:
+		res.Lease, res.Outcome = api.getLease(l.Name)
+	case membership.Update:
+		res.Lease, res.Outcome = api.updateLease(l)
+	case membership.Claim:
+		l.Successor = true
+		res.Lease, res.Outcome = api.updateLease(l)
+	}
+	return res
+}
+
+func (s *shard) stop() {
+	s.stopping = true
+	s.w.after(0, &s.process, func() { s.machine.Stop(); s.step() })
+}
+
+func (s *shard) exit() {
+	s.dead = true
+	s.w.after(lease, nil, func() { s.w.shards = slices.DeleteFunc(s.w.shards, func(o *shard) bool { return o == s }) })
+}
+
+func (s *shard) Ready() error { return nil }
+
+func (s *shard) Assign(grant membership.Grant) {
+	w := s.w
+	if w.tracing && (grant.Partitions != s.grant.Partitions || grant.Fenced != s.grant.Fenced) {
+		w.logf(s.name, "is assigned [%s] fenced=%t", grant.Partitions, grant.Fenced)
+	}
+	running := s.running()
+	switch {
+	case s.grant.Ring != nil && grant.Ring.UID != s.grant.Ring.UID && !running.Union(s.grant.Partitions).Empty() && w.sabotage == noSabotage:
+		w.fail("%s is given another ring while it works for the last one", s.name)
+	case s.grant.Fenced && !grant.Fenced && !running.Empty() && w.sabotage == noSabotage:
+		w.fail("the fence of %s is lifted while work is running", s.name)
+	case grant.Fenced && !s.grant.Fenced:
+		w.count(s.name, "fence")
+	case s.grant.Fenced && !grant.Fenced && !grant.Partitions.Empty():
+		w.count(s.name, "resumption after a fence")
+	}
+	// The worst moment for a reconcile to have started is just before its partition is taken away.
+	lost := s.grant.Partitions.Minus(grant.Partitions)
+	if grant.Fenced {
+		lost = s.grant.Partitions
+	}
+	if w.faulty && !s.grant.Fenced {
+		for p := range lost.All() {
+			if len(s.jobs) < 3 && w.chance(0.4) {
+				s.startJob(p)
+			}
+		}
+	}
+	s.grant = grant
+}
+
+func (s *shard) startJob(p int) {
+	w := s.w
+	j := &job{partition: p, deaf: w.chance(0.2)}
+	s.jobs = append(s.jobs, j)
+	takes := w.upTo(pick(w, lease/100, lease/100, lease/5, lease/5, 2*lease))
+	w.logf(s.name, "reconciles in %d for %s, deaf=%t", p, takes, j.deaf)
+	w.after(takes, &s.process, func() { s.endJob(j) })
+}
+
+func (s *shard) endJob(j *job) {
+	w, i := s.w, slices.Index(s.jobs, j)
+	if i < 0 {
+		return
+	}
+	// A write of unknown outcome lands within the margin that the worst drift leaves after a fence.
+	if w.chance(0.2) && s.machine.Writable(s.clock()) {
+		w.count(s.name, "write in doubt")
+		s.onTheWire = append(s.onTheWire, j.partition)
+		w.after(w.upTo(s.opts.LeaseDuration*15/100), nil, func() {
+			k := slices.Index(s.onTheWire, j.partition)
+			s.onTheWire = slices.Delete(s.onTheWire, k, k+1)
+		})
+		if w.sabotage != brokenDoubt {
+			s.machine.WriteInDoubt(partition.Of(j.partition))
+		}
+	}
+	s.jobs = slices.Delete(s.jobs, i, i+1)
+	w.logf(s.name, "ends a reconcile in %d", j.partition)
+	s.step()
+}
+
+func (s *shard) running() (set partition.Set) {
+	for _, j := range s.jobs {
+		set.Add(j.partition)
+	}
+	return set
+}
+
+func (s *shard) Busy() partition.Set {
+	switch {
+	case s.w.sabotage == brokenDrain:
+		return partition.Set{}
+	case s.grant.Fenced:
+		return s.running()
+	default:
+		return s.running().Minus(s.grant.Partitions)
+	}
+}
+
+func (s *shard) Abort(set partition.Set) {
+	for _, j := range s.jobs {
+		if set.Has(j.partition) && !j.deaf {
+			s.w.after(s.w.latency(), &s.process, func() { s.endJob(j) })
+		}
+	}
+}
+
+// open returns the partitions in which a write of this shard could land right now. A paused process
+// counts, since it may continue at any moment.
+func (s *shard) open() partition.Set {
+	open := partition.Of(s.onTheWire...)
+	if s.dead || s.w.sabotage != brokenFence && !s.machine.Writable(s.clock()) {
+		return open
+	}
+	for _, j := range s.jobs {
+		open.Add(j.partition)
+	}
+	return open.Union(s.grant.Partitions)
+}
