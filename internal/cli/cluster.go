@@ -1,0 +1,167 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/cli/ringstatus"
+	"github.com/ringshard/ringshard/internal/placement"
+	"github.com/ringshard/ringshard/internal/protocol"
+	"github.com/ringshard/ringshard/internal/ringlookup"
+)
+
+const pageSize = 500
+
+var errNoRing = errors.New("there is no ring")
+
+// cluster reads from the API server, always live.
+type cluster struct {
+	// client knows rings, tables and Leases.
+	client    client.Reader
+	objects   metadata.Interface
+	discovery *discovery.DiscoveryClient
+}
+
+func (a *app) connect() (*cluster, error) {
+	silenceLibraries()
+	config, err := a.kube.ToRESTConfig()
+	if err != nil {
+		return nil, err
+	}
+	// No command has more than a few requests in flight, and the API server has its own fairness.
+	config.QPS = -1
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	scheme := runtime.NewScheme()
+	if err := errors.Join(v1alpha1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	mapper := meta.NewDefaultRESTMapper(nil)
+	mapper.Add(v1alpha1.GroupVersion.WithKind("ControllerRing"), meta.RESTScopeRoot)
+	mapper.Add(v1alpha1.GroupVersion.WithKind("RingAssignment"), meta.RESTScopeRoot)
+	mapper.Add(coordinationv1.SchemeGroupVersion.WithKind("Lease"), meta.RESTScopeNamespace)
+
+	c := &cluster{}
+	if c.client, err = client.New(config, client.Options{HTTPClient: httpClient, Scheme: scheme, Mapper: mapper}); err != nil {
+		return nil, err
+	}
+	if c.objects, err = metadata.NewForConfigAndClient(config, httpClient); err != nil {
+		return nil, err
+	}
+	c.discovery, err = discovery.NewDiscoveryClientForConfigAndClient(config, httpClient)
+	return c, err
+}
+
+func parseRingName(arg string) (string, error) {
+	name := clean(arg)
+	if len(name) > validation.LabelValueMaxLength || len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return "", fmt.Errorf("%.80q cannot be the name of a ring: use at most 63 letters, digits, '-' and '.', with a letter or digit at each end", arg)
+	}
+	return name, nil
+}
+
+// rings returns the ring that the user named, or all of them if arg is blank.
+func (c *cluster) rings(ctx context.Context, arg string) ([]v1alpha1.ControllerRing, error) {
+	if clean(arg) == "" {
+		var list v1alpha1.ControllerRingList
+		err := c.client.List(ctx, &list)
+		if apierrors.IsNotFound(err) {
+			err = fmt.Errorf("%w: Ringshard's CRDs are not installed in this cluster", errNoRing)
+		}
+		return list.Items, err
+	}
+	name, err := parseRingName(arg)
+	if err != nil {
+		return nil, err
+	}
+	var ring v1alpha1.ControllerRing
+	if err := c.client.Get(ctx, client.ObjectKey{Name: name}, &ring); !apierrors.IsNotFound(err) {
+		return []v1alpha1.ControllerRing{ring}, err
+	}
+	switch others, err := c.rings(ctx, ""); {
+	case errors.Is(err, errNoRing):
+		return nil, err
+	case len(others) > 0:
+		return nil, fmt.Errorf("%w %q; the cluster has: %.300s", errNoRing, name, strings.Join(ringNames(others), ", "))
+	default:
+		return nil, fmt.Errorf("%w %q", errNoRing, name)
+	}
+}
+
+func ringNames(rings []v1alpha1.ControllerRing) []string {
+	names := make([]string, len(rings))
+	for i := range rings {
+		names[i] = rings[i].Name
+	}
+	return names
+}
+
+// read returns the ring's table and Leases.
+func (c *cluster) read(ctx context.Context, ring *v1alpha1.ControllerRing) (reading ringstatus.Reading, err error) {
+	reading.Ring = ring
+	var table v1alpha1.RingAssignment
+	if err := c.client.Get(ctx, client.ObjectKey{Name: ring.Name}, &table); err == nil {
+		reading.Table = protocol.ParseTable(&table)
+	} else if !apierrors.IsNotFound(err) {
+		return reading, err
+	}
+	reading.Leases, err = c.leases(ctx, ring.Spec.LeaseNamespace, ring.Name)
+	return reading, err
+}
+
+func (c *cluster) leases(ctx context.Context, namespace, ring string) ([]protocol.Lease, error) {
+	var list coordinationv1.LeaseList
+	err := c.client.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabels{v1alpha1.LabelRing: ring})
+	leases := make([]protocol.Lease, len(list.Items))
+	for i := range list.Items {
+		leases[i] = protocol.ParseLease(&list.Items[i])
+	}
+	return leases, err
+}
+
+// resolve looks up the ring's resources as the sharder does. The problems are those of the ring's spec.
+func (c *cluster) resolve(ctx context.Context, ring *v1alpha1.ControllerRing) (_ *placement.Ring, problems []string, _ error) {
+	resolved, err := ringlookup.Lookup{Discovery: c.discovery.RESTClient()}.Resolve(ctx, ring)
+	if resolved == nil || err == nil {
+		return resolved, nil, err
+	}
+	return resolved, strings.Split(err.Error(), "\n"), nil
+}
+
+// eachPage lists the metadata of a resource's objects, with one page in memory at a time.
+func (c *cluster) eachPage(ctx context.Context, resource schema.GroupVersionResource, selector string, visit func([]metav1.PartialObjectMetadata) error) error {
+	opts := metav1.ListOptions{LabelSelector: selector, Limit: pageSize}
+	for {
+		page, err := c.objects.Resource(resource).List(ctx, opts)
+		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsResourceExpired(err) && status.ErrStatus.Continue != "" {
+			// The snapshot has been compacted away. The list can go on in a newer one, which
+			// client-go's pager does not do.
+			opts.Continue = status.ErrStatus.Continue
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		if err := visit(page.Items); err != nil || page.Continue == "" {
+			return err
+		}
+		opts.Continue = page.Continue
+	}
+}

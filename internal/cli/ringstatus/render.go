@@ -1,0 +1,112 @@
+package ringstatus
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/ringshard/ringshard/internal/cli/terminal"
+)
+
+const (
+	barWidth = 20
+	// mostRanges keeps a fragmented set on one line. JSON and YAML have all of it.
+	mostRanges = 4
+)
+
+// Render writes the ring for a person to read.
+func (r *Ring) Render(page *terminal.Page, now time.Time) {
+	page.Row("Ring:", fmt.Sprintf("%s (by %s, Leases in namespace %s)", r.Name, r.PartitionBy, r.LeaseNamespace))
+	for _, c := range r.Conditions {
+		text := string(c.Status)
+		if c.Status != metav1.ConditionTrue {
+			text += fmt.Sprintf(" (%s) %s", c.Reason, c.Message)
+		}
+		page.Row(c.Type+":", text)
+	}
+	page.Row("Partitions:", fmt.Sprintf("%d: %d held, %d moving, %d unowned", r.Partitions, r.Held.Count, r.Moving.Count, r.Unowned.Count))
+	if r.Unowned.Count > 0 {
+		text := r.Unowned.brief()
+		if n := r.Unowned.Objects; n != nil {
+			text += ", with " + terminal.Count(*n, "object")
+		}
+		page.Row("Unowned:", text)
+	}
+	if r.Resources != nil {
+		page.Row("Objects:", r.tally(func(res Resource) int { return res.Labelled }))
+		page.Row("Unlabelled:", r.tally(func(res Resource) int { return res.Unlabelled }))
+	}
+	for _, problem := range r.Problems {
+		page.Row("Problem:", problem)
+	}
+	page.Row()
+	r.renderShards(page, now)
+
+	if len(r.Moves) > 0 {
+		page.Row()
+		page.Row("MOVE", "PARTITIONS", "WAITS FOR")
+	}
+	for _, move := range r.Moves {
+		way := "from " + move.From
+		if move.To != "" {
+			way = "to " + move.To
+		}
+		page.Row(way, fmt.Sprintf("%d (%s)", move.Partitions.Count, move.Partitions.brief()), move.Message)
+	}
+}
+
+func (r *Ring) renderShards(page *terminal.Page, now time.Time) {
+	if len(r.Shards) == 0 {
+		page.Linef("No shard has joined.")
+		return
+	}
+	// The bars compare objects, or partitions if there are none to compare.
+	weight := func(p Partitions) int { return p.Count }
+	if r.Resources != nil && *r.Held.Objects+*r.Moving.Objects+*r.Unowned.Objects > 0 {
+		weight = func(p Partitions) int { return *p.Objects }
+	}
+	total, most := max(weight(r.Held)+weight(r.Moving)+weight(r.Unowned), 1), 1
+	for i := range r.Shards {
+		most = max(most, weight(r.Shards[i].Partitions))
+	}
+
+	page.Row("SHARD", "STATE", "RENEWED", "PARTITIONS", "OBJECTS", "SHARE")
+	for i := range r.Shards {
+		shard := &r.Shards[i]
+		renewed, objects, share := "-", "-", weight(shard.Partitions)
+		if shard.RenewTime != nil {
+			renewed = duration.HumanDuration(max(now.Sub(shard.RenewTime.Time), 0)) + " ago"
+		}
+		if n := shard.Partitions.Objects; n != nil {
+			objects = strconv.Itoa(*n)
+		}
+		filled := (share*barWidth + most - 1) / most
+		page.Row(shard.Name, string(shard.State), renewed, strconv.Itoa(shard.Partitions.Count), objects,
+			fmt.Sprintf("%s%s %3.0f%%", strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled), 100*float64(share)/float64(total)))
+	}
+}
+
+// tally returns, for example, "3000 secrets, 12 deployments.apps".
+func (r *Ring) tally(count func(Resource) int) string {
+	var parts []string
+	for _, res := range r.Resources {
+		if n := count(res); n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, schema.GroupResource{Group: res.Group, Resource: res.Resource}))
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), "none")
+}
+
+func (p *Partitions) brief() string {
+	ranges := strings.Split(p.Ranges.String(), ",")
+	if len(ranges) > mostRanges {
+		ranges = append(ranges[:mostRanges], "...")
+	}
+	return strings.Join(ranges, ",")
+}

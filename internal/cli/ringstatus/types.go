@@ -1,0 +1,112 @@
+// Package ringstatus turns what was read of a ring into what `ringshard status` shows. It does no I/O.
+// The JSON names are a public format, which docs/cli.md specifies.
+package ringstatus
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/partition"
+)
+
+// Ring is the state of one ring. Held, Moving and Unowned add up to Partitions.
+type Ring struct {
+	Name           string               `json:"name"`
+	LeaseNamespace string               `json:"leaseNamespace"`
+	PartitionBy    v1alpha1.PartitionBy `json:"partitionBy"`
+	Partitions     int                  `json:"partitions"`
+	Conditions     []metav1.Condition   `json:"conditions"`
+	Held           Partitions           `json:"held"`
+	Moving         Partitions           `json:"moving"`
+	Unowned        Partitions           `json:"unowned"`
+	Shards         []Shard              `json:"shards"`
+	Moves          []Move               `json:"moves"`
+	// Resources is nil if objects were not counted.
+	Resources []Resource `json:"resources,omitzero"`
+	Problems  []string   `json:"problems"`
+}
+
+// Partitions is a set of partitions.
+type Partitions struct {
+	Count  int           `json:"count"`
+	Ranges partition.Set `json:"ranges"`
+	// Objects is how many objects are labelled with one of them, or nil if objects were not counted.
+	Objects *int `json:"objects,omitempty"`
+}
+
+// Shard is one membership.
+type Shard struct {
+	Name  string `json:"name"`
+	State State  `json:"state"`
+	// Lease is the name of the Lease, which may be missing.
+	Lease     string       `json:"lease"`
+	RenewTime *metav1.Time `json:"renewTime,omitempty"`
+	// Partitions are all that the table has in its row, those that it is releasing included.
+	Partitions Partitions `json:"partitions"`
+}
+
+// State is what a shard's Lease and row say of it.
+type State string
+
+// The states of a shard.
+const (
+	Active  State = "Active"
+	Standby State = "Standby"
+	Joining State = "Joining"
+	Leaving State = "Leaving"
+	Silent  State = "Silent"
+	Left    State = "Left"
+	Evicted State = "Evicted"
+	Missing State = "Missing"
+	Invalid State = "Invalid"
+)
+
+// Move is some partitions on their way from a shard or to it. The table does not say where a
+// partition will go until its last holder has let go of it, so only one of From and To is set.
+type Move struct {
+	From       string     `json:"from,omitempty"`
+	To         string     `json:"to,omitempty"`
+	Partitions Partitions `json:"partitions"`
+	WaitingFor Wait       `json:"waitingFor"`
+	Message    string     `json:"message"`
+}
+
+// Wait is what a Move waits for.
+type Wait string
+
+// The steps of a hand-over, in order, and what takes their place when a shard has failed.
+const (
+	ForRevocation  Wait = "RevocationSeen"
+	ForDrain       Wait = "Drain"
+	ForSharder     Wait = "Sharder"
+	ForGrant       Wait = "GrantSeen"
+	ForLeaseExpiry Wait = "LeaseExpiry"
+)
+
+// Resource counts the objects of one of the ring's resources.
+type Resource struct {
+	Group    string `json:"group"`
+	Resource string `json:"resource"`
+	// Labelled objects carry a partition of the ring. Unlabelled ones should, and do not.
+	Labelled   int `json:"labelled"`
+	Unlabelled int `json:"unlabelled"`
+}
+
+// Census is a count of a ring's objects.
+type Census struct {
+	ByPartition [partition.Max]int
+	Resources   []Resource
+	// Problems name the parts of the ring's spec that could not be looked up.
+	Problems []string
+}
+
+func (c *Census) of(set partition.Set) Partitions {
+	described := Partitions{Count: set.Len(), Ranges: set}
+	if c != nil {
+		described.Objects = new(0)
+		for p := range set.All() {
+			*described.Objects += c.ByPartition[p]
+		}
+	}
+	return described
+}
