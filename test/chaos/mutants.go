@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ringshard/ringshard/test/chaos/checker"
+)
+
+// mutant is a shard with one safeguard broken, and the faults under which that must be reported.
+type mutant struct {
+	name string
+	// patches has at most one for each file.
+	patches []patch
+	kinds   []faultKind
+	want    checker.Kind
+}
+
+var mutants = []mutant{{
+	name:    "drain",
+	patches: []patch{{"pkg/shard/holdings.go", "len(t.running) > 0 && (t.phase >= draining || h.grant.Fenced)", "len(t.running) > 0 && h.grant.Fenced"}},
+	kinds:   []faultKind{scale, sigterm},
+	want:    checker.Overlap,
+}, {
+	name:    "write-fence",
+	patches: []patch{{"pkg/shard/fence.go", "&& !t.shard.member.Writable()", "&& false"}},
+	kinds:   []faultKind{sigstop},
+	want:    checker.LateWrite,
+}, {
+	name:    "fence-deadline",
+	patches: []patch{{"internal/membership/machine.go", "m.tenure.renewed.Add(protocol.FenceAfter(m.opts.LeaseDuration))", "m.tenure.renewed.Add(time.Hour)"}},
+	kinds:   []faultKind{cut, blackHole},
+	want:    checker.Overlap,
+}, {
+	name:    "consistent-read",
+	patches: []patch{{"internal/shardcache/source.go", "ListWithContext(ctx, metav1.ListOptions{})", `ListWithContext(ctx, metav1.ListOptions{ResourceVersion: "0"})`}},
+	kinds:   []faultKind{scale, sigterm},
+	want:    checker.StaleRead,
+}, {
+	name: "deletion-check",
+	patches: []patch{
+		{"pkg/shard/gate.go", "if !e.cached {", "if false {"},
+		{"pkg/shard/client.go", "&& !slices.Contains(opts, CachedOnly)", "&& slices.Contains(opts, CachedOnly)"},
+	},
+	kinds: []faultKind{shardersDown, scale, sigterm},
+	want:  checker.FalseDeletion,
+}}
+
+// huntMutants runs the named mutants, or all, and returns an error if one goes unreported.
+func huntMutants(ctx context.Context, opts options, names []string) error {
+	var known []string
+	for _, m := range mutants {
+		known = append(known, m.name)
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return fmt.Errorf("there is no mutant %q: choose from %v", name, known)
+		}
+	}
+	var errs []error
+	for _, m := range mutants {
+		if len(names) > 0 && !slices.Contains(names, m.name) || ctx.Err() != nil {
+			continue
+		}
+		_, _ = fmt.Fprintf(opts.out, "\nMutant %s, which must be reported as: %s\n", m.name, m.want)
+		opts.patches, opts.kinds, opts.duration, opts.gap = m.patches, m.kinds, 40*time.Second, 4*time.Second
+		if err := run(ctx, opts, func(o outcome) error {
+			if o.violationsByKind()[m.want] == 0 {
+				return fmt.Errorf("no %s was reported", m.want)
+			}
+			return nil
+		}); err != nil {
+			errs = append(errs, fmt.Errorf("mutant %s: %w", m.name, err))
+		}
+	}
+	return errors.Join(append(errs, ctx.Err())...)
+}
