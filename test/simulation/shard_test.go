@@ -9,6 +9,8 @@ import (
 	"github.com/ringshard/ringshard/internal/protocol"
 )
 
+const gain = "partition gained"
+
 var errNetwork = errors.New("no answer")
 
 // sabotage is a way in which the simulated workload breaks its side of the contract.
@@ -147,6 +149,7 @@ func (s *shard) Assign(grant membership.Grant) {
 			}
 		}
 	}
+	w.seen[gain] += grant.Partitions.Minus(s.grant.Partitions).Len()
 	s.grant = grant
 }
 

@@ -1,0 +1,112 @@
+package simulation
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/ringshard/ringshard/api/v1alpha1"
+)
+
+// These stories pin how much moves and how soon. In virtual time, that does not depend on the machine.
+func TestMovement(t *testing.T) {
+	for name, story := range map[string]func(w *world){
+		"a graceful stop is made good in tens of milliseconds": func(w *world) {
+			w.shards[0].stop()
+			w.runFor(50 * time.Millisecond)
+			w.expectRest(20)
+		},
+		"a crash is made good within a second of the lease duration": func(w *world) {
+			w.shards[0].exit()
+			w.runFor(lease + time.Second)
+			w.expectRest(20)
+		},
+		"even if a successor stood by and then crashed too": func(w *world) {
+			w.shards[0].exit()
+			successor := w.startShard(shardNames[0])
+			w.runFor(2 * time.Second)
+			successor.exit()
+			w.runFor(lease - time.Second)
+			w.expectRest(20)
+		},
+		"a successor inherits": func(w *world) {
+			w.shards[0].exit()
+			w.startShard(shardNames[0])
+			w.runFor(lease + time.Second)
+			w.expectRest(20)
+		},
+		"a newcomer takes its share right after the delay": func(w *world) {
+			w.startShard("new")
+			w.runFor(6 * time.Second)
+			w.expectRest(15)
+		},
+		"a rolling update moves each partition once": func(w *world) {
+			for _, old := range w.running() {
+				w.startShard("new-" + old.opts.Name)
+				w.runFor(2 * time.Second)
+				old.stop()
+			}
+			w.runFor(lease)
+			w.expectRest(60)
+		},
+		"an outage moves nothing": func(w *world) {
+			away := w.upTo(4 * lease)
+			w.downUntil = w.now + away
+			w.runFor(away + lease)
+			w.expectRest(0)
+		},
+		"a replica that crashes within the delay moves nothing": func(w *world) {
+			crashLoop(w, 4*time.Second)
+			w.expectRest(0)
+		},
+		"one that crashes later stops moving the ring": func(w *world) {
+			crashLoop(w, 25*time.Second)
+			w.seen[gain] = 0
+			crashLoop(w, 25*time.Second)
+			w.expectRest(0)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for seed := range uint64(20) {
+				w := restingRing(seed)
+				if story(w); w.violation != nil {
+					t.Fatalf("%s\n\nseed %d: %v", strings.Join(w.trace, "\n"), seed, w.violation)
+				}
+			}
+		})
+	}
+}
+
+// restingRing returns three shards that have long had 20 partitions each.
+func restingRing(seed uint64) *world {
+	w := newWorld(seed, true)
+	w.api.setRing(&v1alpha1.ControllerRing{
+		ObjectMeta: metav1.ObjectMeta{Name: ringName, UID: "R"},
+		Spec:       v1alpha1.ControllerRingSpec{LeaseNamespace: namespace, Partitions: 60, RebalanceDelay: &metav1.Duration{Duration: 5 * time.Second}},
+	})
+	w.startSharder()
+	for _, name := range shardNames[:3] {
+		w.startShard(name)
+	}
+	w.runFor(5*lease + w.upTo(lease))
+	w.seen[gain] = 0
+	return w
+}
+
+func crashLoop(w *world, life time.Duration) {
+	for range 4 {
+		s := w.startShard("looper")
+		w.runFor(life)
+		s.exit()
+		w.runFor(w.upTo(2 * lease))
+	}
+	w.runFor(2 * lease)
+}
+
+func (w *world) expectRest(moves int) {
+	if err := w.unbalanced(); err != nil || w.seen[gain] != moves {
+		w.fail("%d partitions have moved, want %d; unbalanced: %v", w.seen[gain], moves, err)
+	}
+}
