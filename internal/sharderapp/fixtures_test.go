@@ -150,9 +150,9 @@ func writtenAt(obj object) int {
 	return revision
 }
 
-func newNamespace(options ...option) string {
+func newNamespace() string {
 	GinkgoHelper()
-	return namespaces.create("", options...).GetName()
+	return namespaces.create("").GetName()
 }
 
 func newCustomKind() kind {
