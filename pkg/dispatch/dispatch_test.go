@@ -336,9 +336,15 @@ var _ = Describe("A dispatcher", func() {
 					}
 					return true
 				}})).To(Succeed())
+			f.handle(handler{Name: "look", Reconcile: func(ctx context.Context, obj object) (reconcile.Result, error) {
+				stored, err := live(ctx, obj)()
+				f.calls.add(fmt.Sprint(stored.Finalizers))
+				return reconcile.Result{}, err
+			}})
 			f.start()
-			obj := f.create(ctx, "a", nil)
-			Eventually(live(ctx, obj)).Should(HaveField("Finalizers", ConsistOf("other.io/theirs", "example.com/ours")))
+			f.create(ctx, "a", nil)
+			Eventually(f.calls.all).ShouldNot(BeEmpty())
+			Expect(f.calls.all()).To(HaveEach("[other.io/theirs example.com/ours]"))
 			Expect(f.errors.all()).To(BeEmpty())
 		})
 	})
