@@ -88,10 +88,11 @@ type series struct {
 func replay(pod string, metrics testenv.Metrics) (all []series) {
 	for name, family := range metrics {
 		for _, m := range family.GetMetric() {
-			labels := fmt.Sprintf(`namespace="n",pod=%q`, pod)
+			pairs := []string{`namespace="n"`, fmt.Sprintf("pod=%q", pod)}
 			for _, pair := range m.GetLabel() {
-				labels += fmt.Sprintf(",%s=%q", pair.GetName(), pair.GetValue())
+				pairs = append(pairs, fmt.Sprintf("%s=%q", pair.GetName(), pair.GetValue()))
 			}
+			labels := strings.Join(pairs, ",")
 			if m.Histogram == nil {
 				all = append(all, series{name + "{" + labels + "}", "1+1x5"})
 			}
