@@ -57,6 +57,15 @@ func TestMovement(t *testing.T) {
 			w.runFor(away + lease)
 			w.expectRest(0)
 		},
+		"a table that the sharder's watch never showed is made again": func(w *world) {
+			w.api.setTable(nil)
+			w.runFor(5 * time.Millisecond)
+			w.sharders[0].tableWatch.interrupt(3 * lease)
+			w.runFor(2 * lease)
+			w.api.setTable(nil)
+			w.runFor(2 * lease)
+			w.expectRest(120)
+		},
 		"a replica that crashes within the delay moves nothing": func(w *world) {
 			crashLoop(w, 4*time.Second)
 			w.expectRest(0)

@@ -65,6 +65,9 @@ type Result struct {
 // slowRead is how long a live read may take before the API server counts as having been away.
 const slowRead = time.Second
 
+// unwatchedRead is the time between live reads of a ring or table that no watch has shown yet.
+const unwatchedRead = 2 * time.Second
+
 // backoff spaces out the failures of one verb, so that they hold up no other.
 type backoff struct {
 	delay time.Duration
@@ -105,7 +108,7 @@ func (r *Ring) Done(now time.Time, req *Request, res Result) {
 	case Evict:
 		r.SeeLease(now, &res.Leases[0])
 	case CreateTable, UpdateTable:
-		r.SeeTable(now, res.Table)
+		r.mergeTable(now, res.Table)
 	case DeleteTable:
 		r.LoseTable(req.Table.UID)
 	case DeleteLease:
@@ -114,6 +117,7 @@ func (r *Ring) Done(now time.Time, req *Request, res Result) {
 }
 
 func (r *Ring) read(now time.Time) *Request {
+	r.lastRead = now
 	req := &Request{Verb: Read, Table: r.table, sent: now, Leases: make([]LeaseRef, len(r.members))}
 	if r.ring != nil {
 		req.ring = r.ring.UID
@@ -133,7 +137,7 @@ func (m *member) ref() LeaseRef {
 // readDone merges a live read. It proves the absence only of what was known before it was sent.
 func (r *Ring) readDone(now time.Time, req *Request, res Result) {
 	if res.Ring != nil {
-		r.SeeRing(res.Ring)
+		r.mergeRing(res.Ring)
 	} else {
 		r.LoseRing(req.ring)
 	}
@@ -153,7 +157,7 @@ func (r *Ring) readDone(now time.Time, req *Request, res Result) {
 
 	switch {
 	case res.Table != nil:
-		r.SeeTable(now, res.Table)
+		r.mergeTable(now, res.Table)
 		if !res.Table.Serves(res.Ring) || res.Ring.DeletionTimestamp != nil {
 			r.orphan = res.Table.UID
 		} else if !r.unsure {

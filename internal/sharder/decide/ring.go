@@ -22,6 +22,9 @@ type Ring struct {
 	ring                      *v1alpha1.ControllerRing
 	table                     *protocol.Table
 	ringVersion, tableVersion string
+	// watchedRing and watchedTable are the ones that the watches know of, and so will tell the end of.
+	watchedRing, watchedTable types.UID
+	lastRead                  time.Time
 
 	// members are in the order in which they became known.
 	members []*member
@@ -52,8 +55,13 @@ func (r *Ring) Object() *v1alpha1.ControllerRing { return r.ring }
 // Idle reports whether there is nothing left to remember.
 func (r *Ring) Idle() bool { return r.ring == nil && r.table == nil && len(r.members) == 0 }
 
-// SeeRing takes note of a version of the ControllerRing. One that is being deleted counts as gone.
+// SeeRing takes a version of the ControllerRing from a watch. One that is being deleted counts as gone.
 func (r *Ring) SeeRing(ring *v1alpha1.ControllerRing) {
+	r.watchedRing = ring.UID
+	r.mergeRing(ring)
+}
+
+func (r *Ring) mergeRing(ring *v1alpha1.ControllerRing) {
 	if !protocol.Newer(ring.ResourceVersion, r.ringVersion) {
 		return
 	}
@@ -69,13 +77,21 @@ func (r *Ring) SeeRing(ring *v1alpha1.ControllerRing) {
 
 // LoseRing takes note that the ControllerRing with this UID was deleted.
 func (r *Ring) LoseRing(uid types.UID) {
+	if r.watchedRing == uid {
+		r.watchedRing = ""
+	}
 	if r.ring != nil && r.ring.UID == uid {
 		r.ring = nil
 	}
 }
 
-// SeeTable takes note of a version of the table.
+// SeeTable takes a version of the table from a watch.
 func (r *Ring) SeeTable(now time.Time, table *protocol.Table) {
+	r.watchedTable = table.UID
+	r.mergeTable(now, table)
+}
+
+func (r *Ring) mergeTable(now time.Time, table *protocol.Table) {
 	if !protocol.Newer(table.Version, r.tableVersion) {
 		return
 	}
@@ -109,6 +125,9 @@ func (r *Ring) SeeTable(now time.Time, table *protocol.Table) {
 
 // LoseTable takes note that the table with this UID was deleted.
 func (r *Ring) LoseTable(uid types.UID) {
+	if r.watchedTable == uid {
+		r.watchedTable = ""
+	}
 	if r.table != nil && r.table.UID == uid {
 		r.table = nil
 		for _, m := range r.members {

@@ -80,7 +80,7 @@ func (r *Ring) judge(now time.Time) {
 
 // request picks the most urgent request. next is the table to write, if any.
 func (r *Ring) request(now time.Time, next *protocol.Table) *Request {
-	if r.needsRead() && r.due(now, Read) {
+	if r.needsRead(now) && r.due(now, Read) {
 		return r.read(now)
 	}
 	if req := r.eviction(now); req != nil {
@@ -103,7 +103,15 @@ func (r *Ring) request(now time.Time, next *protocol.Table) *Request {
 	return nil
 }
 
-func (r *Ring) needsRead() bool {
+func (r *Ring) needsRead(now time.Time) bool {
+	// A watch that has missed an object's creation may miss its deletion too.
+	if r.ring != nil && r.ring.UID != r.watchedRing || r.table != nil && r.table.UID != r.watchedTable {
+		next := r.lastRead.Add(unwatchedRead)
+		if !now.Before(next) {
+			return true
+		}
+		r.wakeAt(next)
+	}
 	switch {
 	case r.unsure, r.outage:
 		return true
