@@ -68,6 +68,11 @@ func (m *Manager) WaitReady(ctx context.Context) error {
 	})
 }
 
+// Fetch asks the metrics server for a path.
+func (m *Manager) Fetch(ctx context.Context, path string) ([]byte, error) {
+	return get(ctx, http.DefaultClient, "http://"+m.metricsAddress+path)
+}
+
 // Metrics scrapes the manager.
 func (m *Manager) Metrics(ctx context.Context) (Metrics, error) {
 	return scrape(ctx, http.DefaultClient, "http://"+m.metricsAddress)
