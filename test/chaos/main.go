@@ -33,7 +33,9 @@ func main() {
 	klog.SetLogger(logr.Discard())
 
 	// The signals stay caught to the end, so that a second Ctrl-C does not cut the clean-up short.
-	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// A closed stdout must not kill the run before its clean-up. Broken connections raise SIGPIPE too.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	var err error
 	switch {
 	case *mutate:

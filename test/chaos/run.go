@@ -120,7 +120,9 @@ func (w *world) play(ctx context.Context) (result outcome, err error) {
 	stopUsers()
 	working.Wait()
 
-	w.log.Print("The faults are over; waiting for the ring to settle")
+	if ctx.Err() == nil {
+		w.log.Print("The faults are over; waiting for the ring to settle")
+	}
 	result.final, err = w.settle(ctx)
 	result.changes, result.traffic = w.users.changes, &w.traffic
 	return result, errors.Join(context.Cause(ctx), err)
