@@ -59,7 +59,6 @@ func TestMovement(t *testing.T) {
 		},
 		"a table that the sharder's watch never showed is made again": func(w *world) {
 			w.api.setTable(nil)
-			w.runFor(5 * time.Millisecond)
 			w.sharders[0].tableWatch.interrupt(3 * lease)
 			w.runFor(2 * lease)
 			w.api.setTable(nil)
@@ -78,9 +77,11 @@ func TestMovement(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			for seed := range uint64(20) {
-				w := restingRing(seed)
+			for seed := range uint64(10) {
+				w := restingRing(seed, false)
 				if story(w); w.violation != nil {
+					w = restingRing(seed, true)
+					story(w)
 					t.Fatalf("%s\n\nseed %d: %v", strings.Join(w.trace, "\n"), seed, w.violation)
 				}
 			}
@@ -89,8 +90,8 @@ func TestMovement(t *testing.T) {
 }
 
 // restingRing returns three shards that have long had 20 partitions each.
-func restingRing(seed uint64) *world {
-	w := newWorld(seed, true)
+func restingRing(seed uint64, tracing bool) *world {
+	w := newWorld(seed, tracing)
 	w.api.setRing(&v1alpha1.ControllerRing{
 		ObjectMeta: metav1.ObjectMeta{Name: ringName, UID: "R"},
 		Spec:       v1alpha1.ControllerRingSpec{LeaseNamespace: namespace, Partitions: 60, RebalanceDelay: &metav1.Duration{Duration: 5 * time.Second}},

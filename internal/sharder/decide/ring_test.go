@@ -1,0 +1,79 @@
+package decide
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/partition"
+	"github.com/ringshard/ringshard/internal/protocol"
+)
+
+// What the package decides under faults is tested in test/simulation. These are about its cost.
+
+// atRest returns a balanced ring of 100 shards, and their Leases.
+func atRest(tb testing.TB, now time.Time) (*Ring, []protocol.Lease) {
+	ring := &v1alpha1.ControllerRing{
+		ObjectMeta: metav1.ObjectMeta{Name: "r", UID: "r", ResourceVersion: "1"},
+		Spec:       v1alpha1.ControllerRingSpec{LeaseNamespace: "ns", Partitions: partition.Max},
+	}
+	table := protocol.NewTable(ring)
+	table.UID, table.Version, table.Settling, table.Rows = "t", "1", false, make([]protocol.Row, 100)
+	for p := range partition.Max {
+		table.Rows[p%100].Granted.Add(p)
+	}
+	leases := make([]protocol.Lease, len(table.Rows))
+	for i := range leases {
+		row := &table.Rows[i]
+		row.Shard, row.LeaseUID, row.LeaseDuration = fmt.Sprint("s", i), types.UID(fmt.Sprint(i)), 15*time.Second
+		leases[i] = protocol.Lease{
+			Namespace: "ns", UID: row.LeaseUID, Version: "1", Shard: row.Shard, Holder: "p", Duration: row.LeaseDuration,
+			Report: protocol.Report{Table: "t", Held: row.Granted, DrainSeconds: 10},
+		}
+	}
+	r := New()
+	r.SeeRing(ring)
+	r.SeeTable(now, table)
+	r.Done(now, r.Step(now).Request, Result{Ring: ring, Table: table, Leases: leases})
+	if d := r.Step(now); d.Request != nil || d.Status.Reason != ReasonBalanced {
+		tb.Fatalf("not at rest: %+v", d)
+	}
+	return r, leases
+}
+
+func TestOnlyNewsNeedsAStep(t *testing.T) {
+	now := time.Unix(1000, 0)
+	r, leases := atRest(t, now)
+	lease := leases[0]
+	lease.Version, lease.Renewal, lease.Report.Generation = "2", 1, 5
+	if r.SeeLease(now, &lease) {
+		t.Error("an ordinary renewal asks for a Step")
+	}
+	lease.Version, lease.Renewal, lease.Report.Leaving = "3", 2, true
+	if !r.SeeLease(now, &lease) {
+		t.Error("a shard that leaves asks for no Step")
+	}
+}
+
+func BenchmarkRenewal(b *testing.B) {
+	now := time.Unix(1000, 0)
+	r, leases := atRest(b, now)
+	for lease := leases[0]; b.Loop(); {
+		lease.Renewal++
+		lease.Version = strconv.FormatInt(lease.Renewal+1, 10)
+		r.SeeLease(now, &lease)
+	}
+}
+
+func BenchmarkStep(b *testing.B) {
+	now := time.Unix(1000, 0)
+	r, _ := atRest(b, now)
+	for b.Loop() {
+		r.Step(now)
+	}
+}
