@@ -26,12 +26,21 @@ test: build setup-envtest ## Run the unit and envtest suites with the race detec
 	CGO_ENABLED=1 go test -race -vet=off -count=1 -timeout=20m ./...
 
 .PHONY: manifests
-manifests: controller-gen ## Generate the CRDs.
+manifests: controller-gen ## Generate the CRDs, the sharder's RBAC and the API reference.
 	"$(CONTROLLER_GEN)" crd paths=./api/... output:crd:artifacts:config=config/crd/bases
 
 .PHONY: generate
 generate: controller-gen ## Generate the deep-copy methods.
 	"$(CONTROLLER_GEN)" object:headerFile=hack/boilerplate.go.txt paths=./api/...
+
+.PHONY: verify
+verify: ## Fail if a generated file or a go.mod is out of date.
+	@snapshot() { git ls-files -z --cached --others --exclude-standard | xargs -0 cksum 2>/dev/null || true; }; \
+	before=$$(snapshot); \
+	$(MAKE) --no-print-directory generate manifests; \
+	diff <(echo "$$before") <(snapshot) || { echo "These files were stale. Commit them as they are now." >&2; exit 1; }
+	go mod tidy -diff
+	go -C hack/tools mod tidy -diff
 
 .PHONY: fmt
 fmt: ## Format the code.
