@@ -21,6 +21,7 @@ import (
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/ringshard/ringshard/internal/cli/terminal"
+	"github.com/ringshard/ringshard/internal/supervisor/child"
 )
 
 // app is what all commands share.
@@ -39,6 +40,9 @@ func (e *exitError) Error() string { return fmt.Sprint(e.cause) }
 
 // Main runs the command line args, whose first element is the program, and returns the exit status.
 func Main(args []string, streams genericiooptions.IOStreams) int {
+	if args[0] == child.KeeperName {
+		return child.Keep(args[1:])
+	}
 	a := &app{IOStreams: streams, kube: genericclioptions.NewConfigFlags(true)}
 	root := a.rootCommand()
 	program, args := strings.TrimSuffix(strings.ToLower(filepath.Base(args[0])), ".exe"), args[1:]
@@ -87,7 +91,7 @@ func (a *app) rootCommand() *cobra.Command {
 	})
 	a.kube.AddFlags(root.PersistentFlags())
 	a.completeKubeFlags(root)
-	root.AddCommand(a.statusCommand(), a.whereCommand(), a.unlabelCommand())
+	root.AddCommand(a.statusCommand(), a.whereCommand(), a.unlabelCommand(), a.runCommand(), copySelfCommand())
 	return root
 }
 
@@ -136,5 +140,6 @@ func oneLine(err error) string {
 			return fmt.Sprintf("cannot reach the cluster at %s://%s: %v", target.Scheme, target.Host, failed.Err)
 		}
 	}
-	return strings.Join(strings.Fields(strings.ReplaceAll(err.Error(), ".\n", ". ")), " ")
+	// cobra indents its suggestions, and errors.Join puts each error on a line.
+	return strings.NewReplacer("?\n\t", "? ", "\n\t", ", ", "\n\n", "; ", "\n", "; ").Replace(strings.TrimSpace(err.Error()))
 }
