@@ -65,16 +65,26 @@ func huntMutants(ctx context.Context, opts options, names []string) error {
 		if len(names) > 0 && !slices.Contains(names, m.name) || ctx.Err() != nil {
 			continue
 		}
-		_, _ = fmt.Fprintf(opts.out, "\nMutant %s, which must be reported as: %s\n", m.name, m.want)
-		opts.patches, opts.kinds, opts.duration, opts.gap = m.patches, m.kinds, 40*time.Second, 4*time.Second
-		if err := run(ctx, opts, func(o outcome) error {
-			if o.violationsByKind()[m.want] == 0 {
-				return fmt.Errorf("no %s was reported", m.want)
-			}
-			return nil
-		}); err != nil {
+		if err := m.hunt(ctx, opts); err != nil {
 			errs = append(errs, fmt.Errorf("mutant %s: %w", m.name, err))
 		}
 	}
 	return errors.Join(append(errs, ctx.Err())...)
+}
+
+// hunt has several tries, since a flaw shows only if a fault meets a reconcile at the right moment.
+func (m mutant) hunt(ctx context.Context, opts options) (err error) {
+	const tries = 3
+	opts.patches, opts.kinds, opts.duration, opts.gap = m.patches, m.kinds, 40*time.Second, 4*time.Second
+	for try, reported := 1, false; !reported && err == nil; try++ {
+		_, _ = fmt.Fprintf(opts.out, "\nMutant %s, which must be reported as %q: try %d of %d\n", m.name, m.want, try, tries)
+		err = run(ctx, opts, func(o outcome) error {
+			if reported = o.violationsByKind()[m.want] > 0; !reported && try == tries {
+				return fmt.Errorf("no %s was reported", m.want)
+			}
+			return nil
+		})
+		opts.seed++
+	}
+	return err
 }

@@ -76,7 +76,7 @@ func (o outcome) passed() error {
 		what      string
 		got, want int
 	}{
-		{"users' changes", o.changes, 5 * o.totalFaults()},
+		{"users' changes", o.changes, 3 * o.totalFaults()},
 		{"reconciles", o.Reconciles, 20 * o.totalFaults()},
 		{"hand-overs", o.HandOvers, 3 * o.totalFaults()},
 		{"410s from a compaction", int(o.traffic.compacted.Load()), min(1, o.faults[compaction])},

@@ -36,7 +36,7 @@ func outside(r Record) Record {
 	r.Reconcile = 0
 	return r
 }
-func signal(t time.Duration, process string, op Op) Record { return outside(at(t, process, op, "")) }
+func signal(t time.Duration, op Op) Record { return outside(at(t, "a", op, "")) }
 
 func kinds(violations []Violation) (kinds []Kind) {
 	for _, v := range violations {
@@ -47,7 +47,7 @@ func kinds(violations []Violation) (kinds []Kind) {
 
 func TestCheck(t *testing.T) {
 	created := outside(write(1, 2, User, parent, 5))
-	pause, resume := signal(12, "a", OpPause), signal(30, "a", OpResume)
+	pause, resume := signal(12, OpPause), signal(30, OpResume)
 	for _, tc := range []struct {
 		name    string
 		journal []Record
@@ -59,8 +59,8 @@ func TestCheck(t *testing.T) {
 		}, nil},
 		{"two at once", []Record{begin(10, "a"), begin(11, "b"), end(12, "a"), end(13, "b")}, []Kind{Overlap}},
 		{"two objects at once", []Record{begin(10, "a"), at(11, "b", OpBegin, "Secret/n/b"), end(12, "a"), end(13, "b")}, nil},
-		{"a successor after a kill", []Record{begin(10, "a"), signal(11, "a", OpKill), begin(12, "b"), end(13, "b")}, nil},
-		{"a successor before the kill", []Record{begin(10, "a"), begin(11, "b"), signal(12, "a", OpKill), end(13, "b")}, []Kind{Overlap}},
+		{"a successor after a kill", []Record{begin(10, "a"), signal(11, OpKill), begin(12, "b"), end(13, "b")}, nil},
+		{"a successor before the kill", []Record{begin(10, "a"), begin(11, "b"), signal(12, OpKill), end(13, "b")}, []Kind{Overlap}},
 		{"no end, but a later sign of life", []Record{begin(10, "a"), begin(11, "b"), read(12, "a", parent, 5), end(13, "b")}, []Kind{Overlap}},
 		{"a successor during a pause", []Record{begin(10, "a"), pause, begin(20, "b"), resume, end(31, "a"), end(40, "b")}, nil},
 		{"a successor before the pause", []Record{begin(10, "a"), begin(11, "b"), pause, end(20, "b"), resume, end(31, "a")}, []Kind{Overlap}},
