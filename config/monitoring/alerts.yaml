@@ -38,6 +38,13 @@ spec:
         severity: warning
       annotations:
         summary: The sharder cannot label some objects of ring {{ $labels.ring }}, so no shard sees them.
+    - alert: RingshardPartitionsNotOpening
+      expr: max by (ring) (ringshard_shard_partitions_held - ringshard_shard_partitions_open) > 0
+      for: 5m
+      labels:
+        severity: critical
+      annotations:
+        summary: A shard of ring {{ $labels.ring }} holds partitions that it does not reconcile.
     - alert: RingshardShardsFencing
       expr: max by (ring) (increase(ringshard_shard_fences_total[30m])) > 3
       labels:

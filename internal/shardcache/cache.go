@@ -133,13 +133,13 @@ func (c *Cache) Peek(kind schema.GroupKind, key client.ObjectKey) client.Object 
 	return nil
 }
 
-// Problem returns what keeps an informer from syncing, or nil.
+// Problem returns what keeps an informer from syncing or from loading a partition, or nil.
 func (c *Cache) Problem() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var problem error
 	for i, p := range c.informers {
-		if p.synced || p.lastErr == nil {
+		if p.lastErr == nil {
 			continue
 		}
 		// The least one, so that the answer does not change from call to call.
@@ -188,7 +188,8 @@ func (c *Cache) markLoaded(i *informer, have *Tenures) {
 	c.onLoaded()
 }
 
-func (c *Cache) markFailed(i *informer, err error) {
+// setProblem takes nil once the informer can read again.
+func (c *Cache) setProblem(i *informer, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.informers[i].lastErr = err

@@ -71,6 +71,7 @@ func (f *feed) run(ctx context.Context) {
 	defer func() { f.gauge.Sub(float64(f.gaugeCounts)) }()
 	if err := f.nextDelay.Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		err := f.source.probe(ctx)
+		f.cache.setProblem(f.informer, err)
 		f.report(ctx, err)
 		return err == nil, nil
 	}); err != nil {
@@ -125,7 +126,9 @@ func (f *feed) follow(ctx context.Context) {
 	if f.listing != nil && f.listing.partitions.Intersect(f.listing.tenures.same(want)).Empty() {
 		f.stopListing()
 	}
-	if f.listing == nil && !missing.Empty() {
+	if missing.Empty() {
+		f.cache.setProblem(f.informer, nil)
+	} else if f.listing == nil {
 		l := &listing{partitions: missing, tenures: want}
 		f.listing = l
 		f.send(ctx, &f.list, func(ctx context.Context) error { return f.source.list(ctx, l) })
@@ -174,6 +177,7 @@ func (f *feed) watchEnded(ctx context.Context, err error) {
 func (f *feed) listEnded(ctx context.Context, err error) {
 	l := f.listing
 	f.stopListing()
+	f.cache.setProblem(f.informer, err)
 	if err != nil {
 		f.list.delay = f.nextDelay()
 		f.report(ctx, err)
@@ -195,7 +199,6 @@ func (f *feed) listEnded(ctx context.Context, err error) {
 
 func (f *feed) report(ctx context.Context, err error) {
 	if err != nil && ctx.Err() == nil {
-		f.cache.markFailed(f.informer, err)
 		f.onError(ctx, err)
 	}
 }

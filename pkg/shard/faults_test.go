@@ -3,6 +3,7 @@ package shard_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -101,6 +102,41 @@ var _ = Describe("A shard under faults", func() {
 			Eventually(since).Should(ConsistOf(callTo("a", all[0]), callTo("a", all[1])))
 			Eventually(a.ready).Should(Succeed())
 		})
+	})
+
+	It("cancels a write that is on its way at the fence, whatever its context", func() {
+		var writes notes[error]
+		a := ring.start("a", secretsController(nil), viaProxy, shortLease)
+		ring.reconciledByHolders(all)
+		arrived, markArrived := barrier()
+		never, _ := barrier()
+		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if r.Method == http.MethodDelete {
+				markArrived()
+				<-never
+			}
+			withoutLeases(w, r, next)
+		})
+		go func() { writes.add(a.GetClient().Delete(context.Background(), all[0], client.DryRunAll)) }()
+		Eventually(arrived).Should(BeClosed())
+		Eventually(writes.all).Should(ConsistOf(HaveOccurred()))
+		proxy.Intercept(nil)
+	})
+
+	It("says in its readiness check why it cannot load what it was granted", func() {
+		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if isList(r, "configmaps") {
+				refuse(w, apierrors.NewInternalError(errors.New("the conversion webhook is down")))
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+		a := ring.start("a", secretsController(nil), viaProxy)
+		ring.settle()
+		Eventually(a.ready).Should(MatchError(ContainSubstring("the conversion webhook is down")))
+		proxy.Intercept(nil)
+		ring.reconciledByHolders(all)
+		Expect(a.ready()).To(Succeed())
 	})
 
 	It("lists again when its watch has expired, and reconciles only the differences", func() {

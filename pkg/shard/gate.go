@@ -33,6 +33,8 @@ type entry struct {
 	// queued: a request has been taken in, and its reconcile has not started.
 	queued  bool
 	running bool
+	// departing: the handler is being told that the object has left the cache.
+	departing bool
 	// reconciled: the reconciler has seen the object exist, so it may keep state for it.
 	reconciled bool
 	// quiet: the only pending request is the gate's own, to learn why the object left the cache.
@@ -78,7 +80,7 @@ func (g *gate) locateLocked(req *reconcile.Request) (entry, bool) {
 }
 
 func (g *gate) storeLocked(req reconcile.Request, e entry) {
-	if e.cached || e.queued || e.running {
+	if e.cached || e.queued || e.running || e.departing {
 		g.objects[req] = e
 	} else {
 		delete(g.objects, req)

@@ -79,7 +79,7 @@ func (g *gate) departing(req reconcile.Request) bool {
 	if !e.cached || !g.holdings.holdsLocked(int(e.partition)) {
 		return false
 	}
-	e.cached = false
+	e.cached, e.departing = false, true
 	g.objects[req] = e
 	return true
 }
@@ -87,11 +87,13 @@ func (g *gate) departing(req reconcile.Request) bool {
 func (g *gate) departed(req reconcile.Request) {
 	g.holdings.mu.Lock()
 	defer g.holdings.mu.Unlock()
-	e, ok := g.objects[req]
-	if _, wantsToKnow := g.reconciler.(LeaveHandler); wantsToKnow && ok && !e.queued && (e.reconciled || e.running) {
-		// A predicate has swallowed the event, but the object may only have lost its label.
-		g.queue.addLocked(priorityqueue.AddOpts{}, req, true)
-		return
+	if _, wantsToKnow := g.reconciler.(LeaveHandler); wantsToKnow {
+		if e := g.objects[req]; !e.queued && (e.reconciled || e.running) {
+			// A predicate has swallowed the event, but the object may only have lost its label.
+			g.queue.addLocked(priorityqueue.AddOpts{}, req, true)
+		}
 	}
+	e := g.objects[req]
+	e.departing = false
 	g.storeLocked(req, e)
 }

@@ -39,7 +39,9 @@ type tenure struct {
 	partition int
 	id        uint64
 	phase     phase
-	running   map[*work]struct{}
+	// overdue: the drain has been cut short.
+	overdue bool
+	running map[*work]struct{}
 }
 
 // work is something that runs in a partition, and keeps it from being reported free.
@@ -80,12 +82,13 @@ type holdings struct {
 	tenures [partition.Max]*tenure
 	lastID  uint64
 	gates   []*gate
+	writes  map[*write]struct{}
 	// workable are the partitions in which work may start.
 	workable partition.Set
 }
 
 func newHoldings(ring string, layouts *layouts, log logr.Logger) *holdings {
-	return &holdings{layouts: layouts, log: log, gauge: openPartitions.WithLabelValues(ring)}
+	return &holdings{layouts: layouts, log: log, gauge: openPartitions.WithLabelValues(ring), writes: map[*write]struct{}{}}
 }
 
 func (h *holdings) addGate(g *gate) {
@@ -220,12 +223,22 @@ func (h *holdings) Abort(partitions partition.Set) {
 	defer h.mu.Unlock()
 	for p := range partitions.All() {
 		if t := h.tenures[p]; t != nil {
+			t.overdue = t.phase >= draining
 			for w := range t.running {
-				w.aborted = true
-				w.cancel(errAborted)
+				w.abortLocked()
 			}
 		}
 	}
+	for w := range h.writes {
+		if w.partitions.Minus(partitions).Empty() {
+			w.cancel(errAborted)
+		}
+	}
+}
+
+func (w *work) abortLocked() {
+	w.aborted = true
+	w.cancel(errAborted)
 }
 
 // holds reports whether requests in the partition are kept.
@@ -237,27 +250,6 @@ func (h *holdings) holds(p int) bool {
 
 func (h *holdings) holdsLocked(p int) bool {
 	return h.tenures[p] != nil && h.tenures[p].phase < draining
-}
-
-// touchable returns the partitions that a write for w may concern. A nil w is any work at all.
-func (h *holdings) touchable(w *work) (_ partition.Set, err error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	switch {
-	case w == nil || w.holdings != h:
-		var all partition.Set
-		for p, t := range &h.tenures {
-			if t != nil {
-				all.Add(p)
-			}
-		}
-		return all, nil
-	case w.aborted:
-		err = errAborted
-	case w.tenure.phase == ended:
-		err = errPartitionLost
-	}
-	return partition.Of(w.tenure.partition), err
 }
 
 func (h *holdings) beginLocked(ctx context.Context, t *tenure) (context.Context, *work) {

@@ -18,8 +18,8 @@ type LeaveHandler interface {
 	// a reconcile having seen it deleted: its partition has moved, the shard is stopping, or it has
 	// left the ring.
 	//
-	// It never runs beside a Reconcile of the same object, but may beside those of others. The next
-	// owner starts only once it has returned, and it counts towards the drain timeout. It is not
+	// It never runs beside a Reconcile of the same object, but may beside calls for others. The next
+	// owner starts only once it has returned, and its context ends at the drain timeout. It is not
 	// called when the controller runs unsharded.
 	ObjectLeft(ctx context.Context, req reconcile.Request)
 }
@@ -37,27 +37,22 @@ func (g *gate) leaveLocked(drained partition.Set) {
 			}
 		}
 	}
-	if len(left) == 0 {
-		return
-	}
 	// Not through the queue, where they would wait for long reconciles of objects that stay.
-	calls := make([]func(), 0, len(left))
 	for p, reqs := range left {
-		ctx, w := g.holdings.beginLocked(logf.IntoContext(context.Background(), g.holdings.log), g.holdings.tenures[p])
-		calls = append(calls, func() {
+		t := g.holdings.tenures[p]
+		ctx, w := g.holdings.beginLocked(logf.IntoContext(context.Background(), g.holdings.log), t)
+		if t.overdue {
+			w.abortLocked()
+		}
+		go func() {
 			defer w.end()
 			for _, req := range reqs {
 				if err := recovering(func() error { handler.ObjectLeft(ctx, req); return nil }); err != nil {
 					g.holdings.log.Error(err, "ObjectLeft failed", "kind", g.kind.String(), "object", req.String())
 				}
 			}
-		})
+		}()
 	}
-	go func() {
-		for _, call := range calls {
-			call()
-		}
-	}()
 }
 
 // recovering turns a panic in a user's function into an error, as a controller does for Reconcile.

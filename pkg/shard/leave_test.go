@@ -3,6 +3,7 @@ package shard_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -21,12 +22,12 @@ import (
 
 type withHook struct {
 	*recorder
-	left func(ctrl.Request)
+	left func(context.Context, ctrl.Request)
 }
 
 var _ shard.LeaveHandler = withHook{}
 
-func (r withHook) ObjectLeft(_ context.Context, req ctrl.Request) { r.left(req) }
+func (r withHook) ObjectLeft(ctx context.Context, req ctrl.Request) { r.left(ctx, req) }
 
 var _ = Describe("ObjectLeft", func() {
 	var (
@@ -42,30 +43,66 @@ var _ = Describe("ObjectLeft", func() {
 		all = ring.secrets()
 		ring.apply()
 	})
-	hooked := func(hook func(ctrl.Request), opts ...builder.ForOption) func(*testShard) error {
+	hooked := func(hook func(context.Context, ctrl.Request), opts ...builder.ForOption) func(*testShard) error {
 		return func(s *testShard) error {
 			return shard.NewControllerManagedBy(s.Manager).For(&corev1.Secret{}, opts...).
 				Complete(withHook{s.recorder(&corev1.Secret{}, nil), hook})
 		}
 	}
-	note := func(req ctrl.Request) { left.add(req.Name) }
+	note := func(_ context.Context, req ctrl.Request) { left.add(req.Name) }
 
 	It("is called once for each object that moves, before the next owner starts, and at shutdown", func() {
 		proceed, release := barrier()
-		a := ring.start("a", hooked(func(req ctrl.Request) {
-			note(req)
+		a := ring.start("a", hooked(func(ctx context.Context, req ctrl.Request) {
+			note(ctx, req)
 			<-proceed
 			panic("on purpose")
 		}), drainTimeout(time.Minute))
 		ring.reconciledByHolders(all)
 		ring.start("b", secretsController(nil))
-		Eventually(left.all).Should(HaveLen(1))
+		Eventually(left.all).Should(HaveLen(len(all) / 2))
 		Consistently(ring.granted).WithArguments("b").Should(BeZero())
 		release()
 		shares := ring.reconciledByHolders(all)
 		Expect(left.all()).To(ConsistOf(namesIn(all, shares["b"])))
 		a.stop()
 		Expect(left.all()).To(ConsistOf(namesIn(all, shares["a"].Union(shares["b"]))))
+	})
+
+	It("gets a context that has ended, if a reconcile has used up the drain timeout", func() {
+		a := ring.start("a", func(s *testShard) error {
+			stubborn := s.recorder(&corev1.Secret{}, func(ctx context.Context, _ *testShard, _ ctrl.Request) (ctrl.Result, error) {
+				<-ctx.Done()
+				return ctrl.Result{}, nil
+			})
+			return shard.NewControllerManagedBy(s.Manager).For(&corev1.Secret{}).
+				Complete(withHook{stubborn, func(ctx context.Context, req ctrl.Request) { <-ctx.Done(); note(ctx, req) }})
+		}, drainTimeout(2*time.Second))
+		Eventually(ring.journal.all).Should(HaveLen(1))
+		a.stop()
+		Expect(left.all()).To(HaveLen(1))
+	})
+
+	It("is called for an object that leaves the ring just as its reconcile ends", func() {
+		proceed, release := barrier()
+		ring.start("a", func(s *testShard) error {
+			slow := s.recorder(&corev1.Secret{}, func(context.Context, *testShard, ctrl.Request) (ctrl.Result, error) {
+				<-proceed
+				return ctrl.Result{}, nil
+			})
+			// The reconcile ends between the cache's event and the request that it causes.
+			return shard.NewControllerManagedBy(s.Manager).For(&corev1.Secret{}).
+				WithEventFilter(predicate.Funcs{DeleteFunc: func(event.DeleteEvent) bool {
+					defer GinkgoRecover()
+					release()
+					ring.journal.awaitRest()
+					return true
+				}}).Complete(withHook{slow, note})
+		})
+		Eventually(ring.journal.all).Should(HaveLen(1))
+		running := all[slices.IndexFunc(all, func(s *corev1.Secret) bool { return ring.journal.last(s).Running })]
+		patch(running, `{"metadata":{"labels":{"out":"yes"}}}`)
+		Eventually(left.all).Should(ConsistOf(running.Name))
 	})
 
 	DescribeTable("is called for an object that leaves the ring, and not for one that is deleted", func(seeDeletions bool) {

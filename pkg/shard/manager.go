@@ -97,7 +97,7 @@ func (m *Manager) shardBy(opts Options) error {
 	m.client = &shardClient{Client: live, complete: mgr.GetClient(), router: s.router}
 
 	return errors.Join(
-		mgr.AddReadyzCheck("shard-"+identity.Ring, func(*http.Request) error { return s.member.Ready() }),
+		mgr.AddReadyzCheck("shard-"+identity.Ring, func(*http.Request) error { return cmp.Or(s.member.Ready(), s.local.Problem()) }),
 		mgr.Add(cacheRunnable{s.router}),
 		mgr.Add(s),
 	)

@@ -35,7 +35,9 @@ func main() {
 	}
 
 	// The signals stay caught to the end, so that a second Ctrl-C does not cut the clean-up short.
-	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// A closed standard output must not end the process before it has cleaned up.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	if err := run(ctx, *secrets, *keep); err != nil {
 		if ctx.Err() != nil {
 			err = errors.New("interrupted")

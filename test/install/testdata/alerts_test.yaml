@@ -74,6 +74,21 @@ tests:
     - exp_labels: {ring: sick, severity: warning}
       exp_annotations: {summary: Shards of ring sick keep stopping because they cannot renew their Leases.}
 
+- name: one shard cannot load what it was granted, and another takes a minute to
+  interval: 1m
+  input_series:
+  - {series: 'ringshard_shard_partitions_held{ring="sick",pod="a"}', values: 512x10}
+  - {series: 'ringshard_shard_partitions_open{ring="sick",pod="a"}', values: 341x10}
+  - {series: 'ringshard_shard_partitions_held{ring="well",pod="b"}', values: 512x10}
+  - {series: 'ringshard_shard_partitions_open{ring="well",pod="b"}', values: 341 512x9}
+  alert_rule_test:
+  - {alertname: RingshardPartitionsNotOpening, eval_time: 4m}
+  - alertname: RingshardPartitionsNotOpening
+    eval_time: 6m
+    exp_alerts:
+    - exp_labels: {ring: sick, severity: critical}
+      exp_annotations: {summary: A shard of ring sick holds partitions that it does not reconcile.}
+
 - name: a leader goes and nobody follows
   interval: 1m
   input_series:
