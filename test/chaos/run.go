@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -120,9 +121,6 @@ func (w *world) play(ctx context.Context) (result outcome, err error) {
 	stopUsers()
 	working.Wait()
 
-	if ctx.Err() == nil {
-		w.log.Print("The faults are over; waiting for the ring to settle")
-	}
 	result.final, err = w.settle(ctx)
 	result.changes, result.traffic = w.users.changes, &w.traffic
 	return result, errors.Join(context.Cause(ctx), err)
@@ -179,6 +177,7 @@ func (w *world) balanced(ctx context.Context) error {
 
 // settle waits for a balanced ring and right objects, and returns those that stay wrong.
 func (w *world) settle(ctx context.Context) (wrong []checker.Violation, err error) {
+	var said time.Time
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline) && sleep(ctx, 500*time.Millisecond); {
 		secrets, configMaps := &corev1.SecretList{}, &corev1.ConfigMapList{}
 		if err := errors.Join(
@@ -188,7 +187,12 @@ func (w *world) settle(ctx context.Context) (wrong []checker.Violation, err erro
 			return nil, err
 		}
 		if wrong, err = checker.CheckFinal(secrets.Items, configMaps.Items), w.balanced(ctx); err == nil && len(wrong) == 0 {
+			w.log.Print("The ring is balanced, and every object is right")
 			break
+		}
+		if time.Since(said) > 5*time.Second {
+			said = time.Now()
+			w.log.Printf("Waiting for the ring to settle: %d objects are wrong; %v", len(wrong), cmp.Or(err, errors.New("it is balanced")))
 		}
 	}
 	if err != nil {
