@@ -91,12 +91,11 @@ func create[T client.Object](obj T) T {
 	return obj
 }
 
-func link(name string) string {
+func link(name string) {
 	GinkgoHelper()
 	path := filepath.Join(cluster.Dir, "path", name)
 	Expect(os.MkdirAll(filepath.Dir(path), 0o700)).To(Succeed())
 	Expect(os.Symlink(testenv.Binary("ringshard"), path)).To(Succeed())
-	return path
 }
 
 // ring has 4 partitions, and selects the Secrets and their ConfigMaps in a namespace of its own name.

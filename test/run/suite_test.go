@@ -109,13 +109,12 @@ func (r ring) start(name string, args ...string) *testenv.Process {
 	return shard
 }
 
-func (r ring) settled(shards ...string) (shares testenv.Shares) {
+func (r ring) settled(shards ...string) {
 	GinkgoHelper()
-	Eventually(func() (err error) {
-		shares, err = cluster.Settled(ctx, string(r), shards...)
+	Eventually(func() error {
+		_, err := cluster.Settled(ctx, string(r), shards...)
 		return err
 	}).Should(Succeed())
-	return shares
 }
 
 // members returns the names of the shards whose membership has not ended.

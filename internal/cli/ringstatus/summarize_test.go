@@ -72,14 +72,14 @@ func TestSummarize(t *testing.T) {
 		in := healthy()
 		c.change(&in)
 		r := Summarize(in, now)
-		got := fmt.Sprintf("%d/%d/%d", r.Held.Count, r.Moving.Count, r.Unowned.Count)
+		words := []string{fmt.Sprintf("%d/%d/%d", r.Held.Count, r.Moving.Count, r.Unowned.Count)}
 		for _, shard := range r.Shards {
-			got += " " + string(shard.State)
+			words = append(words, string(shard.State))
 		}
 		for _, move := range r.Moves {
-			got += fmt.Sprintf(" %s:%s", move.WaitingFor, move.Partitions.Ranges)
+			words = append(words, fmt.Sprintf("%s:%s", move.WaitingFor, move.Partitions.Ranges))
 		}
-		if got += strings.Repeat(" problem", len(r.Problems)); got != c.want {
+		if got := strings.Join(words, " ") + strings.Repeat(" problem", len(r.Problems)); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}

@@ -65,6 +65,8 @@ func (s *started) file(name string) func() string {
 	}
 }
 
+func running(pid int) bool { return syscall.Kill(pid, 0) == nil }
+
 // expectGone checks that nothing is left at the moment when the status comes.
 func (s *started) expectGone(status int) {
 	s.THelper()
@@ -101,7 +103,7 @@ func TestTheGroupMayDrainAfterItsWrapperHasDied(t *testing.T) {
 	s := start(t, `(trap 'until [ -e "$DIR/drained" ]; do sleep 0.02; done; echo yes > "$DIR/clean"; exit' TERM
 		announce; while :; do sleep 0.02; done) 2>/dev/null & wait`)
 	s.Terminate()
-	s.Eventually(fmt.Sprint("/proc/", s.pids[1])).ShouldNot(BeAnExistingFile())
+	s.Eventually(running).WithArguments(s.pids[1]).Should(BeFalse())
 	s.Consistently(s.Gone()).ShouldNot(Receive())
 	s.Expect(os.WriteFile(filepath.Join(s.dir, "drained"), nil, 0o600)).To(Succeed())
 	s.expectGone(143)
@@ -112,7 +114,7 @@ func TestASignalGoesToTheProgramAlone(t *testing.T) {
 	s := start(t, `trap 'echo hup > "$DIR/got"' HUP; announce; while :; do sleep 0.02; done`)
 	s.Signal(syscall.SIGHUP)
 	s.Eventually(s.file("got")).Should(Equal("hup\n"))
-	s.Consistently(fmt.Sprint("/proc/", s.pids[2])).Should(BeAnExistingFile())
+	s.Consistently(running).WithArguments(s.pids[2]).Should(BeTrue())
 	s.Expect(syscall.Kill(s.pids[1], syscall.SIGSTOP)).To(Succeed())
 	s.Terminate()
 	s.expectGone(143)
