@@ -278,6 +278,25 @@ var _ = Describe("A hand-over", func() {
 		Expect(takenAt.Load().Sub(*lostAt.Load())).To(BeNumerically(">=", 3*time.Second))
 	})
 
+	It("goes back when the newcomer leaves in the middle of it", func() {
+		finish, release := barrier()
+		ring.start("a", secretsController(func(context.Context, *testShard, ctrl.Request) (ctrl.Result, error) {
+			<-finish
+			return ctrl.Result{}, nil
+		}), drainTimeout(time.Minute))
+		allRunning()
+		b := ring.start("b", secretsController(nil))
+		Eventually(func() int { return ring.granted("a").Len() }).Should(Equal(len(all) / 2))
+		b.stop()
+		release()
+		ring.reconciledByHolders(all)
+		since := ring.journal.fromNow()
+		for _, secret := range all {
+			touch(secret)
+			Eventually(since).Should(ContainElement(callTo("a", secret)))
+		}
+	})
+
 	It("stops timers and retries on the old owner", func() {
 		ring.start("a", secretsController(func(_ context.Context, _ *testShard, req ctrl.Request) (ctrl.Result, error) {
 			if ring.partitionOf(req.Name)%2 == 0 {

@@ -7,9 +7,11 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
@@ -33,6 +35,36 @@ var _ = Describe("Joining", func() {
 		ring.apply()
 		ring.reconciledByHolders(all)
 		Eventually(a.ready).Should(Succeed())
+	})
+
+	It("gives a restarted replica nothing until the sharder does, though the table still has its name", func() {
+		ring.apply()
+		a := ring.start("a", secretsController(nil), shortLease)
+		ring.reconciledByHolders(all)
+		since := ring.journal.fromNow()
+		withoutSharder(func() {
+			a.stop()
+			Expect(api.DeleteAllOf(ctx, &coordinationv1.Lease{}, client.InNamespace(ring.name))).To(Succeed())
+			a = ring.start("a", secretsController(nil))
+			Eventually(a.ready).Should(Succeed())
+			Expect(ring.granted("a").Len()).To(Equal(len(all)))
+			Consistently(cached(a, &corev1.SecretList{})).Should(BeEmpty())
+			Expect(since()).To(BeEmpty())
+		})
+		Eventually(since).Should(HaveLen(len(all)))
+	})
+
+	It("keeps replicas of one name apart in two rings and two namespaces", func() {
+		other := newRing(resource(secrets, configMaps))
+		others := other.secrets()
+		ring.apply().start("shard-0", secretsController(nil))
+		namesake := other.apply().start("shard-0", secretsController(nil))
+		before := ring.reconciledByHolders(all)
+		other.reconciledByHolders(others)
+		namesake.stop()
+		Eventually(other.granted).WithArguments("shard-0").Should(BeZero())
+		Expect(ring.settle()).To(Equal(before))
+		Expect(ring.journal.all()).To(HaveLen(len(all)))
 	})
 
 	DescribeTable("takes nothing from a healthy shard without a right that it needs, and says why", func(resource string, watchOnly bool, reason string) {

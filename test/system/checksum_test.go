@@ -25,7 +25,11 @@ var _ = Describe("The checksum controller with 3,000 Secrets", Ordered, func() {
 		namespace = "work"
 		count     = 3000
 	)
-	var fleet *checksums.Fleet
+	var (
+		fleet      *checksums.Fleet
+		shardLink  *testenv.Proxy
+		behindLink string
+	)
 
 	verify := func() error { return checksums.Verify(ctx, cluster.Client, namespace, count) }
 	idle := func() (shares testenv.Shares) {
@@ -56,6 +60,7 @@ var _ = Describe("The checksum controller with 3,000 Secrets", Ordered, func() {
 
 	BeforeAll(func() {
 		fleet = &checksums.Fleet{Cluster: cluster, Kubeconfig: must(cluster.Install("checksum-controller"))}
+		shardLink, behindLink = behindProxy(fleet.Kubeconfig)
 		DeferCleanup(fleet.Kill)
 		for i := range 3 {
 			start(fmt.Sprint("old-", i), 2*time.Minute)
@@ -118,6 +123,7 @@ var _ = Describe("The checksum controller with 3,000 Secrets", Ordered, func() {
 
 		start("old-3", 2*time.Minute)
 		idle()
+		fleet.Kubeconfig = behindLink
 		for i := range 4 {
 			start(fmt.Sprint("new-", i), 10*time.Second)
 			Expect(fleet.Remove(fmt.Sprint("old-", i)).Terminate()).To(BeZero())
@@ -133,6 +139,39 @@ var _ = Describe("The checksum controller with 3,000 Secrets", Ordered, func() {
 		AddReportEntry("ConfigMaps deleted", deleted)
 		Expect(deleted).To(BeNumerically(">", 50))
 		Eventually(verify).WithPolling(time.Second).Should(Succeed())
+	})
+
+	It("is back with no move and no restart after the API server was away for longer than every Lease", func() {
+		before := idle()
+		sharderLink.Cut()
+		shardLink.Cut()
+		Consistently(cluster.Settled, "16s", "1s").WithArguments(ctx, checksums.Ring, "new-1", "new-2", "new-3").Should(Equal(before))
+		Expect(must(fleet.States(ctx))).To(HaveEach(HaveField("Partitions", 0)))
+		Expect(cluster.Client.Delete(ctx, checksums.ConfigMapOf(namespace, checksums.SecretName(count-1)))).To(Succeed())
+
+		sharderLink.Intercept(nil)
+		shardLink.Intercept(nil)
+		returned := time.Now()
+		Expect(idle()).To(Equal(before))
+		AddReportEntry("Return of the API server to every partition open", time.Since(returned))
+		Eventually(func() float64 {
+			return must(sharder.Metrics(ctx)).Sum("ringshard_ring_partitions_held", "ring=checksum")
+		}).
+			Should(BeEquivalentTo(partition.Max))
+		AddReportEntry("Return of the API server to the sharder leading", time.Since(returned))
+		Eventually(verify).WithPolling(time.Second).Should(Succeed())
+		Expect(idle()).To(Equal(before))
+	})
+
+	It("rejects no Secret while the webhook is unreachable, and reconciles them when the sharder returns", func() {
+		Expect(sharder.Terminate()).To(BeZero())
+		Expect(checksums.Create(ctx, cluster.Client, "during-outage", 20)).To(Succeed())
+		reconciled := func() error { return checksums.Verify(ctx, cluster.Client, "during-outage", 20) }
+		Consistently(reconciled).ShouldNot(Succeed())
+		returned := time.Now()
+		startSharder()
+		Eventually(reconciled).Should(Succeed())
+		AddReportEntry("Start of the sharder to all reconciled", time.Since(returned))
 	})
 
 	It("follows a change to a Secret, and puts right a ConfigMap that was tampered with", func() {

@@ -8,6 +8,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"k8s.io/client-go/tools/clientcmd"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/ringshard/ringshard/test/testenv"
@@ -16,6 +17,10 @@ import (
 var (
 	ctx     = context.Background()
 	cluster *testenv.Cluster
+
+	sharder           *testenv.Manager
+	sharderLink       *testenv.Proxy
+	sharderKubeconfig string
 )
 
 func TestSystem(t *testing.T) {
@@ -31,11 +36,25 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+// behindProxy returns a proxy with the identity of a kubeconfig, and a kubeconfig for that.
+func behindProxy(kubeconfig string) (*testenv.Proxy, string) {
+	GinkgoHelper()
+	proxy := must(testenv.NewProxy(must(clientcmd.BuildConfigFromFlags("", kubeconfig))))
+	DeferCleanup(proxy.Close)
+	return proxy, must(proxy.Kubeconfig(cluster.Dir))
+}
+
+func startSharder() {
+	GinkgoHelper()
+	sharder = must(cluster.RunSharder(ctx, sharderKubeconfig, "--leader-elect"))
+}
+
 var _ = BeforeSuite(func() {
 	logf.SetLogger(GinkgoLogr)
 	cluster = must(testenv.Start())
 	DeferCleanup(cluster.Stop)
-	sharder := must(cluster.RunSharder(ctx, must(cluster.Install("sharder"))))
+	sharderLink, sharderKubeconfig = behindProxy(must(cluster.Install("sharder")))
+	startSharder()
 	DeferCleanup(func() {
 		Expect(sharder.Terminate()).To(BeZero())
 		Expect(sharder.Output()).NotTo(ContainSubstring("is forbidden: User"))

@@ -1,15 +1,20 @@
 package testenv
 
 import (
+	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"path/filepath"
 	"sync/atomic"
 
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
 // Interceptor stands in the way of each request. It may pass the request on to the API server.
@@ -46,6 +51,16 @@ func NewProxy(config *rest.Config) (*Proxy, error) {
 	}))
 	p.Config = &rest.Config{Host: p.server.URL, QPS: -1}
 	return p, nil
+}
+
+// Kubeconfig writes a kubeconfig for the proxy into dir, and returns its path.
+func (p *Proxy) Kubeconfig(dir string) (string, error) {
+	path := filepath.Join(dir, fmt.Sprintf("proxy-%d.kubeconfig", p.server.Listener.Addr().(*net.TCPAddr).Port))
+	return path, clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"proxy": {Server: p.server.URL}},
+		Contexts:       map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy"}},
+		CurrentContext: "proxy",
+	}, path)
 }
 
 // Intercept handles new requests with i from now on. Nil lets them all through.
