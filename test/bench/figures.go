@@ -1,0 +1,50 @@
+package main
+
+// figure is something that is measured. A target is met if the median is, or for Always every sample.
+type figure struct {
+	Name    string   `json:"name"`
+	Unit    string   `json:"unit,omitempty"`
+	AtMost  *float64 `json:"atMost,omitempty"`
+	AtLeast *float64 `json:"atLeast,omitempty"`
+	Always  bool     `json:"always,omitempty"`
+}
+
+var (
+	userWrites         = figure{Name: "User objects written by a scale-out, scale-in, rollout or crash", AtMost: new(0.0), Always: true}
+	listedPerMoved     = figure{Name: "Objects listed in a scale-out, per object moved", AtMost: new(1.0), Always: true}
+	reconciledPerMoved = figure{Name: "Reconciles in a scale-out, per Secret moved", AtMost: new(1.0), Always: true}
+	scaleOutFloor      = figure{Name: "Floor: a bare client lists what moves", Unit: "s"}
+	scaleOutTime       = figure{Name: "Scale-out: table's change to last partition open", Unit: "s"}
+	scaleOutExcess     = figure{Name: "Scale-out, less twice the floor", Unit: "s", AtMost: new(0.25)}
+	scaleInTime        = figure{Name: "Scale-in: SIGTERM to last partition open", Unit: "s"}
+	unownedExcess      = figure{Name: "Longest time without an owner in either, less the floor", Unit: "s", AtMost: new(0.25)}
+	rolloutReconciles  = figure{Name: "Reconciles in a rolling update, per Secret", AtMost: new(1.25)}
+	scaleOutWait       = figure{Name: "Longest wait of a user's change in a scale-out", Unit: "s", AtMost: new(1.0)}
+	rolloutWait        = figure{Name: "Longest wait of a user's change in a rolling update", Unit: "s", AtMost: new(1.0)}
+	crashExcess        = figure{Name: "Crash to first reconcile, less the lease duration", Unit: "s", AtMost: new(1.0), Always: true}
+	steadyLatency      = figure{Name: "Change to reconcile at rest, p99", Unit: "ms"}
+	rebalanceLatency   = figure{Name: "Change to reconcile of objects that stay in a scale-out, p99", Unit: "ms"}
+	latencyRatio       = figure{Name: "Latency of objects that stay, against at rest", Unit: "×", AtMost: new(1.5)}
+
+	unshardedRate = figure{Name: "Throughput unsharded, 5 workers that wait 50 ms", Unit: "/s"}
+	speedUp       = figure{Name: "Throughput of 8 shards, against unsharded", Unit: "×", AtLeast: new(7.2)}
+	unshardedHeap = figure{Name: "Live heap unsharded", Unit: "MiB"}
+	largestHeap   = figure{Name: "Live heap of the largest of 4 shards", Unit: "MiB"}
+	heapShare     = figure{Name: "That, above an empty shard, against a quarter of unsharded", Unit: "×", AtMost: new(1.15)}
+	unshardedCPU  = figure{Name: "CPU per reconcile unsharded", Unit: "µs"}
+	cpuOverhead   = figure{Name: "CPU per reconcile of one shard, against unsharded", Unit: "×", AtMost: new(1.05)}
+
+	auditTime       = figure{Name: "Sharder's start to Ready, all labels being right", Unit: "s"}
+	sharderRSS      = figure{Name: "Sharder's peak RSS", Unit: "MiB", AtMost: new(64.0)}
+	sharderCPUShare = figure{Name: "Sharder's CPU under churn, against the shards'", Unit: "×", AtMost: new(0.1)}
+	webhookP99      = figure{Name: "Webhook handler, p99 (bucket's upper bound)", Unit: "ms", AtMost: new(1.0)}
+	webhookCalls    = figure{Name: "Webhook calls in 2,000 ordinary updates", AtMost: new(0.0), Always: true}
+	bareRate        = figure{Name: "Patches of a bare client, 16 at once", Unit: "/s"}
+	labellingRatio  = figure{Name: "Rate of first labelling, against that", Unit: "×", AtLeast: new(0.8)}
+
+	ringsReady     = figure{Name: "100 rings: creation to all Ready", Unit: "s"}
+	ringsCPU       = figure{Name: "100 rings: sharder's CPU at rest", Unit: "% of a core"}
+	ringsRSS       = figure{Name: "100 rings: sharder's peak RSS", Unit: "MiB"}
+	shardsBalanced = figure{Name: "100 shards: start to balanced", Unit: "s"}
+	shardsCPU      = figure{Name: "100 shards: sharder's CPU at rest", Unit: "% of a core"}
+)

@@ -1,0 +1,136 @@
+// Command bench measures Ringshard, in separate processes on a real control plane, against the same
+// controller unsharded and against a bare client. docs/performance.md explains each figure.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"regexp"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/pflag"
+	logf "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/ringshard/ringshard/test/bench/subject"
+	"github.com/ringshard/ringshard/test/testenv"
+)
+
+// bench is one run. Its methods panic with a failure, which run turns into an error: no step of a
+// measurement can do anything else about one.
+type bench struct {
+	ctx     context.Context
+	cluster *testenv.Cluster
+	repeats int
+	only    *regexp.Regexp
+	began   time.Time
+	results results
+	// secrets is how many the cluster has.
+	secrets   int
+	processes []*testenv.Manager
+}
+
+type failure struct{ error }
+
+func check(err error) {
+	if err != nil {
+		panic(failure{err})
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func main() {
+	var asSubject subject.Flags
+	asSubject.Bind(flag.CommandLine)
+	pflag.CommandLine.AddGoFlagSet(flag.CommandLine)
+	sizes := pflag.IntSlice("sizes", []int{10_000, 100_000}, "Numbers of Secrets, ascending. Some sections run only at the first.")
+	repeats := pflag.Int("repeats", 3, "How often each figure is measured.")
+	only := pflag.String("only", "", "Run only the sections whose name matches this regular expression.")
+	out := pflag.String("out", "bin/bench-results", "Directory for results.json, results.md and the plots.")
+	pflag.Parse()
+
+	var err error
+	if asSubject.Enabled {
+		err = subject.Run(&asSubject)
+	} else {
+		err = run(*sizes, *repeats, *only, *out)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(sizes []int, repeats int, only, out string) (err error) {
+	logf.SetLogger(logr.Discard())
+	b := &bench{repeats: repeats, began: time.Now()}
+	if b.only, err = regexp.Compile(only); err != nil {
+		return fmt.Errorf("--only: %w", err)
+	}
+	if repeats < 1 || len(sizes) == 0 || sizes[0] < 1000 || !slices.IsSorted(sizes) {
+		return errors.New("--repeats must be at least 1, and --sizes must ascend from at least 1000")
+	}
+	// The signals stay caught to the end, so that a second Ctrl-C does not cut the clean-up short.
+	b.ctx, _ = signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	if b.cluster, err = testenv.Start(); err != nil {
+		return err
+	}
+	defer func() {
+		problem := recover()
+		b.killAll()
+		// What was measured before a failure is worth keeping.
+		err = errors.Join(b.cluster.Stop(), b.results.write(out))
+		if f, ok := problem.(failure); ok {
+			err = errors.Join(f.error, err)
+		} else if problem != nil {
+			panic(problem)
+		}
+	}()
+
+	b.describeMachine()
+	b.section("labelling", b.labelling)
+	b.section("rings", b.manyRings)
+	b.section("shards", b.manyShards)
+	for i, size := range sizes {
+		b.seed(size)
+		b.measureRing(i == 0)
+		if i == 0 {
+			b.section("api-server", b.apiServerCost)
+		}
+	}
+	return nil
+}
+
+func (b *bench) progress(format string, args ...any) {
+	fmt.Printf("[%5.0f s] %s\n", time.Since(b.began).Seconds(), fmt.Sprintf(format, args...))
+}
+
+func (b *bench) section(name string, measure func()) {
+	if b.only.MatchString(name) {
+		b.progress("Section %s", name)
+		measure()
+	}
+}
+
+func (b *bench) await(condition func(context.Context) error) {
+	check(testenv.Await(b.ctx, 10*time.Minute, condition))
+}
+
+// pause lets time pass for a rate to be measured, or for the machine to fall quiet.
+func (b *bench) pause(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-b.ctx.Done():
+		check(b.ctx.Err())
+	}
+}

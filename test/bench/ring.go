@@ -1,0 +1,63 @@
+package main
+
+import (
+	"time"
+
+	"github.com/ringshard/ringshard/test/testenv"
+)
+
+// measureRing runs the sections that need the ring over all Secrets. Those that do not depend on
+// their number run only if first is set.
+func (b *bench) measureRing(first bool) {
+	ring := newRing(ringName, namespace)
+	check(b.cluster.Client.Create(b.ctx, ring))
+	f := &fleet{bench: b, shards: map[string]*testenv.Manager{}}
+
+	// With no sharder yet, the first shard is given nothing.
+	eldest := f.shards[f.add()]
+	empty := b.liveHeap(eldest)
+	began := time.Now()
+	sharder := b.startSharder()
+	b.awaitReady(ring)
+	b.record(auditTime, time.Since(began).Seconds())
+	f.settle()
+
+	var whole float64
+	b.section("overhead", func() { whole = b.overhead(eldest, first) - empty })
+	f.add()
+	f.add()
+	f.settle()
+	b.section("rebalance", func() {
+		for range b.repeats {
+			f.scaleOutAndIn(func() {
+				if whole > 0 {
+					f.heaps(empty, whole)
+				}
+			})
+		}
+	})
+	b.section("latency", func() {
+		for range b.repeats {
+			f.latency()
+		}
+	})
+	b.section("churn", func() {
+		for range b.repeats {
+			f.steadyChurn(sharder)
+		}
+	})
+	b.record(sharderRSS, peakRSS(sharder))
+	for range b.repeats {
+		b.section("rollout", f.rollout)
+	}
+	if first {
+		for range b.repeats {
+			b.section("crash", f.crash)
+		}
+	}
+	f.stop()
+	if first {
+		b.section("throughput", f.throughput)
+	}
+	b.retire(sharder)
+}

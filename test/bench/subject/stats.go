@@ -1,0 +1,100 @@
+// Package subject is the controller that the benchmark measures, and what it says about itself.
+package subject
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
+)
+
+// SentAt is the annotation in which the benchmark writes when it sent a change, in Unix nanoseconds.
+const SentAt = "bench.ringshard.dev/sent-at"
+
+// Stats is what happened in a subject since it was last asked.
+type Stats struct {
+	Reconciles int
+	// FirstReconcile and LastOpened are zero if there was none.
+	FirstReconcile, LastOpened time.Time
+	Changes                    []Change
+	// LiveHeap is set if it was asked for, since it takes a garbage collection.
+	LiveHeap uint64
+}
+
+// Change is a reconcile of a Secret that was changed after the subject was last asked.
+type Change struct {
+	Secret     string
+	Sent, Seen time.Time
+}
+
+type recorder struct {
+	mu    sync.Mutex
+	stats Stats
+	since time.Time
+}
+
+func (r *recorder) reconciled(secret string, sent time.Time) {
+	now := time.Now()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stats.Reconciles++; r.stats.Reconciles == 1 {
+		r.stats.FirstReconcile = now
+	}
+	if sent.After(r.since) {
+		r.stats.Changes = append(r.stats.Changes, Change{Secret: secret, Sent: sent, Seen: now})
+	}
+}
+
+// logger prints through out, and takes the time at which the library says that it opened partitions.
+func (r *recorder) logger(out func(string)) logr.Logger {
+	return funcr.New(func(prefix, args string) {
+		if strings.Contains(args, "Opened partitions") {
+			r.mu.Lock()
+			r.stats.LastOpened = time.Now()
+			r.mu.Unlock()
+		}
+		out(prefix + " " + args)
+	}, funcr.Options{LogTimestamp: true})
+}
+
+func (r *recorder) take() Stats {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	stats := r.stats
+	r.stats, r.since = Stats{}, time.Now()
+	return stats
+}
+
+const lastWordsPrefix = "\nfinal stats: "
+
+func (r *recorder) printLastWords() error {
+	fmt.Print(lastWordsPrefix)
+	return json.NewEncoder(os.Stdout).Encode(r.take())
+}
+
+// LastWords reads the Stats that a subject prints as it exits.
+func LastWords(output string) (stats Stats, err error) {
+	_, text, _ := strings.Cut(output, lastWordsPrefix)
+	err = json.NewDecoder(strings.NewReader(text)).Decode(&stats)
+	return stats, err
+}
+
+func (r *recorder) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	stats := r.take()
+	if req.URL.Query().Has("heap") {
+		// Twice, to empty the pools.
+		runtime.GC()
+		runtime.GC()
+		var memory runtime.MemStats
+		runtime.ReadMemStats(&memory)
+		stats.LiveHeap = memory.HeapAlloc
+	}
+	_ = json.NewEncoder(w).Encode(stats)
+}

@@ -1,0 +1,104 @@
+package subject
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"flag"
+	"fmt"
+	"net/http"
+	"net/http/pprof"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+
+	"github.com/ringshard/ringshard/pkg/shard"
+)
+
+// Flags are the subject's. The benchmark starts itself with --subject to become one.
+type Flags struct {
+	Enabled bool
+	manager ctrl.Options
+	shard   shard.Options
+	wait    time.Duration
+}
+
+// Bind adds the flags to fs.
+func (f *Flags) Bind(fs *flag.FlagSet) {
+	fs.BoolVar(&f.Enabled, "subject", false, "Be the controller under measurement. The flags of a shard apply only then.")
+	fs.StringVar(&f.manager.Metrics.BindAddress, "metrics-bind-address", "0", "With --subject.")
+	fs.BoolVar(&f.manager.Metrics.SecureServing, "metrics-secure", false, "With --subject.")
+	fs.StringVar(&f.manager.HealthProbeBindAddress, "health-probe-bind-address", "0", "With --subject.")
+	fs.DurationVar(&f.wait, "wait", 0, "With --subject: each reconcile waits this long, and asks for another.")
+	f.shard.BindFlags(fs)
+}
+
+// Run is the checksum controller with a stopwatch. With no ring it runs under leader election.
+func Run(f *Flags) error {
+	record := &recorder{}
+	ctrl.SetLogger(record.logger(func(line string) { fmt.Println(line) }))
+	f.manager.Metrics.ExtraHandlers = map[string]http.Handler{
+		"/stats": record, "/debug/pprof/": http.HandlerFunc(pprof.Index), "/debug/pprof/profile": http.HandlerFunc(pprof.Profile),
+	}
+	f.manager.LeaderElection, f.manager.LeaderElectionReleaseOnCancel = f.shard.Ring == "", true
+	f.manager.LeaderElectionID, f.manager.LeaderElectionNamespace = "bench", corev1.NamespaceDefault
+	// A change that was sent before this process started may still be its to see first.
+	record.since = time.Now().Add(-time.Minute)
+
+	mgr, err := ctrl.NewManager(ctrl.GetConfigOrDie(), f.manager)
+	if err != nil {
+		return err
+	}
+	sharded, err := shard.New(mgr, f.shard)
+	if err != nil {
+		return err
+	}
+	err = shard.NewControllerManagedBy(sharded).For(&corev1.Secret{}).Owns(&corev1.ConfigMap{}).
+		WithOptions(controller.Options{MaxConcurrentReconciles: 5}).
+		Complete(&reconciler{Client: sharded.GetClient(), record: record, wait: f.wait})
+	if err := errors.Join(err, mgr.AddReadyzCheck("ping", healthz.Ping)); err != nil {
+		return err
+	}
+	return errors.Join(mgr.Start(ctrl.SetupSignalHandler()), record.printLastWords())
+}
+
+type reconciler struct {
+	client.Client
+	record *recorder
+	wait   time.Duration
+}
+
+// Checksums returns the data of a Secret's ConfigMap.
+func Checksums(secret *corev1.Secret) map[string]string {
+	sums := map[string]string{}
+	for key, value := range secret.Data {
+		sums[key] = fmt.Sprintf("%x", sha256.Sum256(value))
+	}
+	return sums
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	secret := &corev1.Secret{}
+	if err := r.Get(ctx, req.NamespacedName, secret); err != nil {
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	sent, _ := strconv.ParseInt(secret.Annotations[SentAt], 10, 64)
+	r.record.reconciled(secret.Name, time.Unix(0, sent))
+
+	child := &corev1.ConfigMap{}
+	child.Namespace, child.Name = secret.Namespace, "checksums-"+secret.Name
+	_, err := ctrl.CreateOrUpdate(ctx, r.Client, child, func() error {
+		child.Data = Checksums(secret)
+		return ctrl.SetControllerReference(secret, child, r.Scheme())
+	})
+	if err != nil || r.wait == 0 {
+		return ctrl.Result{}, err
+	}
+	time.Sleep(r.wait) // It stands for a call to a slow outside system.
+	return ctrl.Result{RequeueAfter: time.Nanosecond}, nil
+}
