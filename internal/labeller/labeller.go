@@ -37,6 +37,7 @@ type Options struct {
 type Labeller struct {
 	Options
 	objects metadata.Interface
+	watches metadata.Interface
 	events  events.EventRecorder
 	patches *rate.Limiter
 	pages   *semaphore.Weighted
@@ -45,14 +46,14 @@ type Labeller struct {
 // +kubebuilder:rbac:groups="",resources=namespaces,verbs=get;list;watch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
-// New returns a Labeller.
-func New(objects metadata.Interface, recorder events.EventRecorder, opts Options) *Labeller {
+// New returns a Labeller. watches is from NewWatchClient.
+func New(objects, watches metadata.Interface, recorder events.EventRecorder, opts Options) *Labeller {
 	limit := rate.Inf
 	if opts.Rate > 0 {
 		limit = rate.Limit(opts.Rate)
 	}
 	return &Labeller{
-		Options: opts, objects: objects, events: recorder,
+		Options: opts, objects: objects, watches: watches, events: recorder,
 		patches: rate.NewLimiter(limit, 1), pages: semaphore.NewWeighted(maxPages),
 	}
 }

@@ -20,8 +20,9 @@ type view struct {
 	store  toolscache.Store
 	notify func(notification)
 
-	size int
-	have Tenures
+	// peak is the largest size at a drop since the store was last rebuilt.
+	size, peak int
+	have       Tenures
 	// resumeAt is where the watch goes on: no partition is known less far.
 	resumeAt string
 	// watermarks says how far a partition is known, where that is beyond resumeAt.
@@ -94,10 +95,20 @@ func (v *view) drop(want *Tenures) bool {
 	for p := range lost.All() {
 		v.have[p], v.watermarks[p] = 0, ""
 	}
-	for _, item := range v.store.List() {
+	all := v.store.List()
+	v.peak = max(v.peak, len(all))
+	kept := make([]any, 0, len(all))
+	for _, item := range all {
 		if obj := item.(client.Object); lost.Has(v.partitionOf(obj)) {
 			v.forget(obj)
+		} else {
+			kept = append(kept, item)
 		}
+	}
+	// A map keeps the memory of its largest size. Readers wait while it is rebuilt, so that is done seldom.
+	if len(kept) <= v.peak/2 {
+		v.peak = len(kept)
+		utilruntime.Must(v.store.Replace(kept, ""))
 	}
 	return true
 }

@@ -27,6 +27,7 @@ import (
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/certificate"
+	"github.com/ringshard/ringshard/internal/labeller"
 	"github.com/ringshard/ringshard/internal/ringlookup"
 	"github.com/ringshard/ringshard/internal/webhook"
 )
@@ -37,6 +38,7 @@ type replica struct {
 	mgr          manager.Manager
 	clients      kubernetes.Interface
 	objects      metadata.Interface
+	watches      metadata.Interface
 	lookup       ringlookup.Lookup
 	certificates *certificate.Keeper
 }
@@ -69,6 +71,9 @@ func (r *replica) setUp(ctx context.Context, config *rest.Config, endpoint endpo
 		return err
 	}
 	if r.objects, err = metadata.NewForConfig(config); err != nil {
+		return err
+	}
+	if r.watches, err = labeller.NewWatchClient(config); err != nil {
 		return err
 	}
 	r.lookup = ringlookup.Lookup{Discovery: r.clients.Discovery().RESTClient()}

@@ -146,7 +146,7 @@ func (b *Builder) Build(r reconcile.Reconciler) (controller.Controller, error) {
 	g := &gate{
 		holdings: s.holdings, kind: gvk.GroupKind(), version: gvk.Version,
 		live: b.mgr.GetAPIReader(), writable: s.member.Writable, reconciler: r,
-		objects: map[reconcile.Request]entry{}, parked: map[reconcile.Request]int{},
+		objects: map[reconcile.Request]entry{}, parked: map[reconcile.Request]urgency{},
 	}
 	b.host.cache.gate = g
 

@@ -67,8 +67,8 @@ func (c *controllerCache) GetInformer(
 	c.setWaiting(kind, fmt.Errorf("the cache of %s has not synced: check that this shard may list and watch it", kind))
 	informer, err := c.router.GetInformer(ctx, obj, opts...)
 	c.setWaiting(kind, err)
-	if err == nil && obj == c.reconciled {
-		informer = gatedInformer{Informer: informer, gate: c.gate}
+	if err == nil && !watchscope.IsEverything(ctx) {
+		informer = gatedInformer{Informer: informer, gate: c.gate, reconciled: obj == c.reconciled}
 	}
 	return informer, err
 }
@@ -90,16 +90,21 @@ func (c *controllerCache) problem() error {
 	return c.waiting[slices.Min(slices.Collect(maps.Keys(c.waiting)))]
 }
 
-// gatedInformer is the informer of For. source.Kind calls only this one of its methods.
+// gatedInformer is an informer of this shard's objects. source.Kind calls only this one of its methods.
 type gatedInformer struct {
 	cache.Informer
 	gate *gate
+	// reconciled: it is the informer of For.
+	reconciled bool
 }
 
 func (i gatedInformer) AddEventHandlerWithOptions(
 	h toolscache.ResourceEventHandler, opts toolscache.HandlerOptions,
 ) (toolscache.ResourceEventHandlerRegistration, error) {
-	return i.Informer.AddEventHandlerWithOptions(gateEvents{gate: i.gate, next: h}, opts)
+	if i.reconciled {
+		h = gateEvents{gate: i.gate, next: h}
+	}
+	return i.Informer.AddEventHandlerWithOptions(replayedEvents{ResourceEventHandler: h, replay: &i.gate.replay}, opts)
 }
 
 // seeingEverything is a raw source that, if it draws on a shard's cache, is given every object.

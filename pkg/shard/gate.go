@@ -50,12 +50,14 @@ type gate struct {
 	live       client.Reader
 	writable   func() bool
 	reconciler reconcile.Reconciler
+	replay     replay
 
 	// The fields below are guarded by holdings.mu.
 	queue   *filteredQueue
 	objects map[reconcile.Request]entry
-	// parked has the priorities of the requests that wait for their partition to open.
-	parked map[reconcile.Request]int
+	// peak is the most objects at a drain since the map was last rebuilt.
+	peak   int
+	parked map[reconcile.Request]urgency
 }
 
 // locateLocked returns the entry for req, which is new if need be, and whether the request is this
@@ -84,26 +86,6 @@ func (g *gate) storeLocked(req reconcile.Request, e entry) {
 		g.objects[req] = e
 	} else {
 		delete(g.objects, req)
-	}
-}
-
-func (g *gate) parkLocked(req reconcile.Request, priority int) {
-	if before, ok := g.parked[req]; !ok || priority > before {
-		g.parked[req] = priority
-	}
-}
-
-// resumeLocked queues the parked requests whose partitions have opened.
-func (g *gate) resumeLocked() {
-	// A new map, because one never gives back the memory of a large gain.
-	parked := g.parked
-	g.parked = map[reconcile.Request]int{}
-	for req, priority := range parked {
-		if g.holdings.workable.Has(int(g.objects[req].partition)) {
-			g.queue.PriorityQueue.AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, req)
-		} else {
-			g.parked[req] = priority
-		}
 	}
 }
 

@@ -207,6 +207,18 @@ var _ = Describe("A hand-over", func() {
 		Expect(ring.journal.all()[1].Object).To(Equal(callTo("a", urgent).Object))
 	})
 
+	It("replays first the objects that changed last, or whose children did", func() {
+		touch(all[9])
+		touch(&corev1.ConfigMap{ObjectMeta: ring.meta(all[4].Name)})
+		touch(all[12])
+		ring.start("a", func(s *testShard) error {
+			return shard.NewControllerManagedBy(s.Manager).
+				For(&corev1.Secret{}).Owns(&corev1.ConfigMap{}).Complete(s.recorder(&corev1.Secret{}, nil))
+		})
+		ring.reconciledByHolders(all)
+		Expect(ring.journal.all()[:3]).To(HaveExactElements(callTo("a", all[12]), callTo("a", all[4]), callTo("a", all[9])))
+	})
+
 	It("cancels a reconcile at the drain timeout, and refuses its writes from then on", func() {
 		var writes notes[error]
 		a := ring.start("a", secretsController(func(ctx context.Context, s *testShard, req ctrl.Request) (ctrl.Result, error) {

@@ -3,6 +3,7 @@ package shard
 import (
 	"context"
 	"fmt"
+	"maps"
 	"runtime/debug"
 
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
@@ -28,6 +29,7 @@ type LeaveHandler interface {
 func (g *gate) leaveLocked(drained partition.Set) {
 	handler, wantsToKnow := g.reconciler.(LeaveHandler)
 	left := map[int][]reconcile.Request{}
+	g.peak = max(g.peak, len(g.objects))
 	for req, e := range g.objects {
 		if p := int(e.partition); drained.Has(p) {
 			delete(g.objects, req)
@@ -36,6 +38,10 @@ func (g *gate) leaveLocked(drained partition.Set) {
 				left[p] = append(left[p], req)
 			}
 		}
+	}
+	// A map keeps the memory of its largest size.
+	if len(g.objects) <= g.peak/2 {
+		g.objects, g.peak = maps.Collect(maps.All(g.objects)), len(g.objects)
 	}
 	// Not through the queue, where they would wait for long reconciles of objects that stay.
 	for p, reqs := range left {

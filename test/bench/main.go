@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"syscall"
@@ -25,12 +26,14 @@ import (
 // bench is one run. Its methods panic with a failure, which run turns into an error: no step of a
 // measurement can do anything else about one.
 type bench struct {
-	ctx     context.Context
-	cluster *testenv.Cluster
-	repeats int
-	only    *regexp.Regexp
-	began   time.Time
-	results results
+	ctx       context.Context
+	cluster   *testenv.Cluster
+	repeats   int
+	only      *regexp.Regexp
+	out       string
+	profiling bool
+	began     time.Time
+	results   results
 	// secrets is how many the cluster has.
 	secrets   int
 	processes []*testenv.Manager
@@ -57,13 +60,14 @@ func main() {
 	repeats := pflag.Int("repeats", 3, "How often each figure is measured.")
 	only := pflag.String("only", "", "Run only the sections whose name matches this regular expression.")
 	out := pflag.String("out", "bin/bench-results", "Directory for results.json, results.md and the plots.")
+	profiling := pflag.Bool("profile", false, "Also write profiles there: the largest shard's heap, and the API server's CPU during labelling.")
 	pflag.Parse()
 
 	var err error
 	if asSubject.Enabled {
 		err = subject.Run(&asSubject)
 	} else {
-		err = run(*sizes, *repeats, *only, *out)
+		err = (&bench{repeats: *repeats, out: *out, profiling: *profiling, began: time.Now()}).run(*sizes, *only)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -71,14 +75,16 @@ func main() {
 	}
 }
 
-func run(sizes []int, repeats int, only, out string) (err error) {
+func (b *bench) run(sizes []int, only string) (err error) {
 	logf.SetLogger(logr.Discard())
-	b := &bench{repeats: repeats, began: time.Now()}
 	if b.only, err = regexp.Compile(only); err != nil {
 		return fmt.Errorf("--only: %w", err)
 	}
-	if repeats < 1 || len(sizes) == 0 || sizes[0] < 1000 || !slices.IsSorted(sizes) {
+	if b.repeats < 1 || len(sizes) == 0 || sizes[0] < 1000 || !slices.IsSorted(sizes) {
 		return errors.New("--repeats must be at least 1, and --sizes must ascend from at least 1000")
+	}
+	if err := os.MkdirAll(b.out, 0o755); err != nil {
+		return err
 	}
 	// The signals stay caught to the end, so that a second Ctrl-C does not cut the clean-up short.
 	b.ctx, _ = signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
@@ -89,7 +95,7 @@ func run(sizes []int, repeats int, only, out string) (err error) {
 		problem := recover()
 		b.killAll()
 		// What was measured before a failure is worth keeping.
-		err = errors.Join(b.cluster.Stop(), b.results.write(out))
+		err = errors.Join(b.cluster.Stop(), b.results.write(b.out))
 		if f, ok := problem.(failure); ok {
 			err = errors.Join(f.error, err)
 		} else if problem != nil {
@@ -120,6 +126,15 @@ func (b *bench) section(name string, measure func()) {
 		b.progress("Section %s", name)
 		measure()
 	}
+}
+
+// profile saves what fetch returns, if profiles were asked for.
+func (b *bench) profile(name string, fetch func() ([]byte, error)) error {
+	if !b.profiling {
+		return nil
+	}
+	data, err := fetch()
+	return errors.Join(err, os.WriteFile(filepath.Join(b.out, name+".pprof"), data, 0o644))
 }
 
 func (b *bench) await(condition func(context.Context) error) {

@@ -146,7 +146,7 @@ func (r *results) table() string {
 
 func (r *results) write(dir string) error {
 	data, err := json.MarshalIndent(r, "", " ")
-	if err := errors.Join(err, os.MkdirAll(dir, 0o755)); err != nil {
+	if err != nil {
 		return err
 	}
 	files := r.plots()

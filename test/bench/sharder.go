@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
@@ -45,8 +47,16 @@ func (b *bench) labelling() {
 		sharder, ring := b.startSharder(), newRing(fmt.Sprint("labelling-", repeat), space)
 		began = time.Now()
 		check(b.cluster.Client.Create(b.ctx, ring))
+		var profiler errgroup.Group
+		profiler.Go(func() error {
+			return b.profile("api-server-labelling", func() ([]byte, error) {
+				return discovery.NewDiscoveryClientForConfigOrDie(b.cluster.Config).RESTClient().
+					Get().AbsPath("/debug/pprof/profile").Param("seconds", "3").DoRaw(b.ctx)
+			})
+		})
 		b.awaitReady(ring)
 		b.record(labellingRatio, bare/time.Since(began).Seconds())
+		check(profiler.Wait())
 		b.record(bareRate, 2*pairs/bare)
 
 		for i := range 250 {

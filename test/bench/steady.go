@@ -41,6 +41,7 @@ func (f *fleet) heaps(empty, whole float64) {
 	for _, m := range f.all() {
 		heaps = append(heaps, f.liveHeap(m))
 	}
+	check(f.profile("shard-heap", func() ([]byte, error) { return f.shards[f.names()[0]].Fetch(f.ctx, "/debug/pprof/heap") }))
 	f.record(largestHeap, slices.Max(heaps))
 	f.record(heapShare, (slices.Max(heaps)-empty)/(whole/float64(len(heaps))))
 }
