@@ -56,8 +56,10 @@ type gate struct {
 	queue   *filteredQueue
 	objects map[reconcile.Request]entry
 	// peak is the most objects at a drain since the map was last rebuilt.
-	peak   int
+	peak int
+	// parked are the requests that are kept out of the queue, and due is the order in which they enter it.
 	parked map[reconcile.Request]urgency
+	due    []parkedRequest
 }
 
 // locateLocked returns the entry for req, which is new if need be, and whether the request is this
@@ -155,6 +157,7 @@ func (g *gate) enter(ctx context.Context, req reconcile.Request) (context.Contex
 	if !ok {
 		return ctx, nil, e
 	}
+	g.unparkLocked(req)
 	started := e
 	started.queued, started.running = false, true
 	g.storeLocked(req, started)

@@ -2,7 +2,6 @@ package shard
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strconv"
 	"sync"
@@ -21,6 +20,15 @@ type urgency struct {
 	priority int
 	version  uint64
 }
+
+type parkedRequest struct {
+	reconcile.Request
+	urgency
+}
+
+// portion is how many parked requests enter the queue at a time. The queue would keep the memory of a
+// whole gain for as long as the process runs.
+const portion = 256
 
 // replay says which gained object a controller's handlers are being told of.
 type replay struct {
@@ -49,33 +57,45 @@ func (g *gate) parkLocked(req reconcile.Request, priority int) {
 	u := urgency{priority: priority, version: g.replay.version.Load()}
 	if before, ok := g.parked[req]; ok {
 		u = urgency{priority: max(u.priority, before.priority), version: max(u.version, before.version)}
+	} else {
+		g.queue.waiting.Inc()
 	}
 	g.parked[req] = u
 }
 
-// resumeLocked queues the parked requests whose partitions have opened, the latest change first.
+func (g *gate) unparkLocked(req reconcile.Request) {
+	if _, ok := g.parked[req]; !ok {
+		return
+	}
+	g.queue.waiting.Dec()
+	if delete(g.parked, req); len(g.parked) == 0 {
+		// A map keeps the memory of its largest size.
+		g.parked, g.due = map[reconcile.Request]urgency{}, nil
+	}
+}
+
+// resumeLocked lines up the parked requests whose partitions have opened, the latest change first.
 func (g *gate) resumeLocked() {
-	type parkedRequest struct {
-		reconcile.Request
-		urgency
-	}
-	due := make([]parkedRequest, 0, len(g.parked))
-	// A new map, because one never gives back the memory of a large gain.
-	waiting := map[reconcile.Request]urgency{}
+	g.due = make([]parkedRequest, 0, len(g.parked))
 	for req, u := range g.parked {
-		if g.holdings.workable.Has(int(g.objects[req].partition)) {
-			due = append(due, parkedRequest{req, u})
-		} else {
-			waiting[req] = u
+		g.due = append(g.due, parkedRequest{req, u})
+	}
+	slices.SortFunc(g.due, func(a, b parkedRequest) int {
+		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(b.version, a.version))
+	})
+	g.feedLocked()
+}
+
+// feedLocked moves the next portion into the queue. A request that has been reconciled meanwhile is
+// passed over, and one whose partition is not open stays parked for the next resumeLocked.
+func (g *gate) feedLocked() {
+	for fed := 0; fed < portion && len(g.due) > 0; {
+		next := g.due[0]
+		g.due = g.due[1:]
+		if _, ok := g.parked[next.Request]; ok && g.holdings.workable.Has(int(g.objects[next.Request].partition)) {
+			g.queue.PriorityQueue.AddWithOpts(priorityqueue.AddOpts{Priority: &next.priority}, next.Request)
+			g.unparkLocked(next.Request)
+			fed++
 		}
-	}
-	g.parked = waiting
-	slices.SortFunc(due, func(a, b parkedRequest) int { return cmp.Compare(b.version, a.version) })
-	byPriority := map[int][]reconcile.Request{}
-	for _, r := range due {
-		byPriority[r.priority] = append(byPriority[r.priority], r.Request)
-	}
-	for _, priority := range slices.Backward(slices.Sorted(maps.Keys(byPriority))) {
-		g.queue.PriorityQueue.AddWithOpts(priorityqueue.AddOpts{Priority: &priority}, byPriority[priority]...)
 	}
 }

@@ -24,6 +24,7 @@ type filteredQueue struct {
 	priorityqueue.PriorityQueue[reconcile.Request]
 	gate    *gate
 	dropped prometheus.Counter
+	waiting prometheus.Gauge
 }
 
 // newQueue returns a constructor of the queue that opts ask for, behind the gate's filter.
@@ -47,7 +48,10 @@ func (g *gate) newQueue(ring string, opts controller.Options) func(string, rateL
 		}
 		g.holdings.mu.Lock()
 		defer g.holdings.mu.Unlock()
-		g.queue = &filteredQueue{PriorityQueue: prioritized, gate: g, dropped: droppedRequests.WithLabelValues(ring, name)}
+		g.queue = &filteredQueue{
+			PriorityQueue: prioritized, gate: g,
+			dropped: droppedRequests.WithLabelValues(ring, name), waiting: waitingRequests.WithLabelValues(ring, name),
+		}
 		return g.queue
 	}
 }
@@ -97,12 +101,21 @@ func (q *filteredQueue) Get() (reconcile.Request, bool) {
 // GetWithPriority filters again, for what was queued or timed before its partition closed.
 func (q *filteredQueue) GetWithPriority() (reconcile.Request, int, bool) {
 	for {
+		q.topUp()
 		req, priority, shutdown := q.PriorityQueue.GetWithPriority()
 		if shutdown || q.passes(req, priority) {
 			return req, priority, shutdown
 		}
 		q.Forget(req)
 		q.Done(req)
+	}
+}
+
+func (q *filteredQueue) topUp() {
+	q.gate.holdings.mu.Lock()
+	defer q.gate.holdings.mu.Unlock()
+	if len(q.gate.due) > 0 && q.Len() < portion {
+		q.gate.feedLocked()
 	}
 }
 

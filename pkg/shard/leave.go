@@ -33,7 +33,7 @@ func (g *gate) leaveLocked(drained partition.Set) {
 	for req, e := range g.objects {
 		if p := int(e.partition); drained.Has(p) {
 			delete(g.objects, req)
-			delete(g.parked, req)
+			g.unparkLocked(req)
 			if wantsToKnow && e.reconciled {
 				left[p] = append(left[p], req)
 			}

@@ -15,6 +15,11 @@ var (
 		Name: "ringshard_shard_dropped_requests_total",
 		Help: "Reconcile requests that were dropped because the object is not this shard's.",
 	}, []string{"ring", "controller"})
+
+	waitingRequests = prometheus.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "ringshard_shard_waiting_requests",
+		Help: "Reconcile requests that are not in the work queue yet: their partition is not open, or they wait their turn after a gain.",
+	}, []string{"ring", "controller"})
 )
 
-func init() { metrics.Registry.MustRegister(openPartitions, droppedRequests) }
+func init() { metrics.Registry.MustRegister(openPartitions, droppedRequests, waitingRequests) }

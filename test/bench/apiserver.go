@@ -15,7 +15,7 @@ import (
 
 // apiServerCost compares clients that split the Secrets by partition with as many that each take all.
 func (b *bench) apiServerCost() {
-	const writes = 600
+	const writes = 1000
 	secrets := must(corev1client.NewForConfig(b.cluster.Config)).RESTClient()
 	request := func(selector string) *rest.Request {
 		return secrets.Get().Resource("secrets").SetHeader("Accept", runtime.ContentTypeProtobuf).Param("labelSelector", selector)
@@ -28,7 +28,10 @@ func (b *bench) apiServerCost() {
 	}
 	scrape := median([]float64{spent(func() {}), spent(func() {}), spent(func() {})})
 
+	perWrite := func() float64 { return (spent(func() { b.annotate(writes) }) - scrape) / writes }
+
 	for range b.repeats {
+		b.record(bareWriteCPU, perWrite())
 		for _, clients := range []int{1, 8, 64} {
 			split := make([]string, clients)
 			for i := range split {
@@ -40,7 +43,7 @@ func (b *bench) apiServerCost() {
 				selectors []string
 			}{{"by partition", split}, {"unfiltered", make([]string, clients)}} {
 				b.watching(request, way.selectors, func() {
-					b.record(apiFigure("write", clients, way.name), (spent(func() { b.annotate(writes) })-scrape)/writes)
+					b.record(apiFigure("write", clients, way.name), perWrite())
 				})
 				lists := 8
 				if way.selectors[0] != "" {
@@ -54,6 +57,14 @@ func (b *bench) apiServerCost() {
 			}
 		}
 	}
+
+	sharder, ring := b.startSharder(), newRing(ringName, namespace)
+	check(b.cluster.Client.Create(b.ctx, ring))
+	b.awaitReady(ring)
+	for range b.repeats {
+		b.record(ringWriteCPU, perWrite())
+	}
+	b.retire(sharder)
 }
 
 func apiFigure(verb string, clients int, way string) figure {

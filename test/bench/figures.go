@@ -24,6 +24,7 @@ var (
 	crashExcess        = figure{Name: "Crash to first reconcile, less the lease duration", Unit: "s", AtMost: new(1.0), Always: true}
 	steadyLatency      = figure{Name: "Change to reconcile at rest, p99", Unit: "ms"}
 	rebalanceLatency   = figure{Name: "Change to reconcile of objects that stay in a scale-out, p99", Unit: "ms"}
+	floorLatency       = figure{Name: "Change to reconcile with no move, while a bare client lists, p99", Unit: "ms"}
 	latencyRatio       = figure{Name: "Latency of objects that stay, against at rest", Unit: "×", AtMost: new(1.5)}
 
 	unshardedRate = figure{Name: "Throughput unsharded, 5 workers that wait 50 ms", Unit: "/s"}
@@ -41,6 +42,9 @@ var (
 	webhookCalls    = figure{Name: "Webhook calls in 2,000 ordinary updates", AtMost: new(0.0), Always: true}
 	bareRate        = figure{Name: "Patches of a bare client, 16 at once", Unit: "/s"}
 	labellingRatio  = figure{Name: "Rate of first labelling, against that", Unit: "×", AtLeast: new(0.8)}
+
+	bareWriteCPU = figure{Name: "API server's CPU per write, no ring and no watcher", Unit: "ms"}
+	ringWriteCPU = figure{Name: "API server's CPU per write, with a ring's webhook and labeller", Unit: "ms"}
 
 	ringsReady     = figure{Name: "100 rings: creation to all Ready", Unit: "s"}
 	ringsCPU       = figure{Name: "100 rings: sharder's CPU at rest", Unit: "% of a core"}

@@ -128,6 +128,14 @@ func (b *bench) section(name string, measure func()) {
 	}
 }
 
+func (b *bench) repeated(measure func()) func() {
+	return func() {
+		for range b.repeats {
+			measure()
+		}
+	}
+}
+
 // profile saves what fetch returns, if profiles were asked for.
 func (b *bench) profile(name string, fetch func() ([]byte, error)) error {
 	if !b.profiling {

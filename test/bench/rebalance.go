@@ -149,6 +149,13 @@ func (f *fleet) latency() {
 	f.record(scaleOutWait, longestWait(changes, began, sent))
 	f.remove(newcomer).Terminate()
 	f.settle()
+
+	// The same probes with no rebalance, while the API server is busy with the same lists.
+	f.stats(f.all()...)
+	began = time.Now()
+	f.probing(func() { f.floor(moved) })
+	f.settle()
+	f.record(floorLatency, 1000*quantile(waits(f.stats(f.all()...).Changes, began, everyChange), 0.99))
 }
 
 // rollout replaces every shard as a Deployment with a surge of one does: the next new pod starts

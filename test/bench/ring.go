@@ -27,33 +27,19 @@ func (b *bench) measureRing(first bool) {
 	f.add()
 	f.add()
 	f.settle()
-	b.section("rebalance", func() {
-		for range b.repeats {
-			f.scaleOutAndIn(func() {
-				if whole > 0 {
-					f.heaps(empty, whole)
-				}
-			})
-		}
-	})
-	b.section("latency", func() {
-		for range b.repeats {
-			f.latency()
-		}
-	})
-	b.section("churn", func() {
-		for range b.repeats {
-			f.steadyChurn(sharder)
-		}
-	})
+	b.section("rebalance", b.repeated(func() {
+		f.scaleOutAndIn(func() {
+			if whole > 0 {
+				f.heaps(empty, whole)
+			}
+		})
+	}))
+	b.section("latency", b.repeated(f.latency))
+	b.section("churn", b.repeated(func() { f.steadyChurn(sharder) }))
 	b.record(sharderRSS, peakRSS(sharder))
-	for range b.repeats {
-		b.section("rollout", f.rollout)
-	}
+	b.section("rollout", b.repeated(f.rollout))
 	if first {
-		for range b.repeats {
-			b.section("crash", f.crash)
-		}
+		b.section("crash", b.repeated(f.crash))
 	}
 	f.stop()
 	if first {

@@ -24,7 +24,7 @@ import (
 
 // labelling times a new ring over existing objects against a bare client, and then the webhook.
 func (b *bench) labelling() {
-	const space, pairs = "labelling", 1000
+	const space, pairs = "labelling", 2500
 	b.ensureNamespace(space)
 	create := func(first int) {
 		b.each(first, first+pairs, func(ctx context.Context, i int) error {
@@ -45,6 +45,11 @@ func (b *bench) labelling() {
 		bare := time.Since(began).Seconds()
 
 		sharder, ring := b.startSharder(), newRing(fmt.Sprint("labelling-", repeat), space)
+		// The sharder's own start is not part of the rate.
+		warmUp := newRing("warm-up", "none")
+		warmUp.Spec.Resources = []v1alpha1.RingResource{{GroupResource: v1alpha1.GroupResource{Resource: "limitranges"}}}
+		check(b.cluster.Client.Create(b.ctx, warmUp))
+		b.awaitReady(warmUp)
 		began = time.Now()
 		check(b.cluster.Client.Create(b.ctx, ring))
 		var profiler errgroup.Group
