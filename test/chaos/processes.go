@@ -10,9 +10,6 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-
 	"github.com/ringshard/ringshard/test/chaos/checker"
 	"github.com/ringshard/ringshard/test/testenv"
 )
@@ -120,13 +117,9 @@ func (w *world) startShard(ctx context.Context, s *slot) error {
 	if err != nil {
 		return err
 	}
-	kubeconfig := filepath.Join(w.cluster.Dir, id+".kubeconfig")
 	var m *testenv.Manager
-	if err = clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"link": {Server: link.Config.Host}},
-		Contexts:       map[string]*clientcmdapi.Context{"link": {Cluster: "link"}},
-		CurrentContext: "link",
-	}, kubeconfig); err == nil {
+	kubeconfig, err := link.Kubeconfig(w.cluster.Dir)
+	if err == nil {
 		m, err = w.cluster.RunManager(w.shardBinary(), kubeconfig, "--ring="+ring, "--shard-name="+s.name,
 			"--lease-duration="+w.lease.String(), "--drain-timeout="+(w.lease/2).String(), "--journal="+w.dir, "--process="+id)
 	}
