@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/sharder/decide"
@@ -60,6 +62,10 @@ func Add(mgr manager.Manager) error {
 		return err
 	}
 	return builder.ControllerManagedBy(mgr).Named("sharder").
+		WatchesRawSource(source.Func(func(term context.Context, _ workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+			s.term = term
+			return nil
+		})).
 		WatchesRawSource(watch(mgr, &v1alpha1.ControllerRing{}, s.onRing)).
 		WatchesRawSource(watch(mgr, &v1alpha1.RingAssignment{}, s.onTable)).
 		WatchesRawSource(watch(mgr, &coordinationv1.Lease{}, s.onLease)).
@@ -71,6 +77,8 @@ type sharder struct {
 	api      apiClient
 	recorder events.EventRecorder
 	status   *statusWriter
+	// term ends with the leadership. It is set before the first reconcile.
+	term context.Context
 
 	// mu guards rings and all that they hold. It is never held across I/O.
 	mu    sync.Mutex
@@ -115,12 +123,12 @@ func (s *sharder) Reconcile(ctx context.Context, req reconcile.Request) (reconci
 func (s *sharder) publish(ctx context.Context, name string, ring *v1alpha1.ControllerRing, d *decide.Decision) {
 	if ring == nil {
 		s.status.forget(name)
-		ringMetrics.forget(name)
+		ringMetrics.forget(s.term, name)
 		return
 	}
 	if d.Status != nil {
 		s.status.set(name, d.Status)
-		ringMetrics.set(name, d.Status, d.Handovers)
+		ringMetrics.set(s.term, name, d.Status, d.Handovers)
 	}
 	for _, event := range d.Events {
 		kind := corev1.EventTypeNormal
