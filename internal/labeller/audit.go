@@ -35,7 +35,7 @@ func (r *Run) audit(ctx context.Context, scope string) {
 		r.failures = &failures{}
 	}
 	if err := r.sweep(ctx, scope); err != nil {
-		r.failures.addList(scope, err)
+		r.failures.addScope(scope, err)
 		return
 	}
 	audits.WithLabelValues(r.ring.Name, extent).Inc()

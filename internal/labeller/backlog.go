@@ -15,6 +15,8 @@ import (
 const (
 	// maxBacklog is the most objects that wait. Beyond it, one audit replaces them.
 	maxBacklog = 4096
+	// siftFrom is the size from which a backlog is rid of the objects that turn out to be right.
+	siftFrom = 256
 	// maxScopes is the most namespaces that are audited one by one.
 	maxScopes = 64
 	// maxDeferrals is the most audits in a row that main objects wait for, so that owners that never
@@ -47,6 +49,8 @@ type item struct {
 	obj  metav1.Object
 	// created says that the watch saw the object being created like this.
 	created bool
+	// unsure says that it takes a read to tell whether the label is wrong.
+	unsure bool
 }
 
 // scopeOf returns the audit that covers an object and its descendants.
@@ -60,6 +64,8 @@ func scopeOf(kind *placement.Kind, obj metav1.Object) string {
 // backlog is the work that waits for a Run's loop.
 type backlog struct {
 	wake chan struct{}
+	// crowded says that there are unsure items to sift.
+	crowded chan struct{}
 
 	mu     sync.Mutex // Guards the fields below.
 	items  map[types.UID]item
@@ -72,15 +78,19 @@ type backlog struct {
 }
 
 func newBacklog() *backlog {
-	return &backlog{wake: make(chan struct{}, 1), items: map[types.UID]item{}}
+	return &backlog{wake: make(chan struct{}, 1), crowded: make(chan struct{}, 1), items: map[types.UID]item{}}
 }
 
 func (b *backlog) change(f func()) {
 	b.mu.Lock()
 	f()
 	b.mu.Unlock()
+	signal(b.wake)
+}
+
+func signal(c chan<- struct{}) {
 	select {
-	case b.wake <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
@@ -90,11 +100,40 @@ func (b *backlog) add(it item) {
 		uid := it.obj.GetUID()
 		it.created = it.created || b.items[uid].created
 		b.items[uid] = it
+		if it.unsure && len(b.items) >= siftFrom {
+			signal(b.crowded)
+		}
 		if len(b.items) > maxBacklog {
 			b.items = map[types.UID]item{}
 			b.audits.add(metav1.NamespaceAll)
 		}
 	})
+}
+
+// unsure returns the unsure items. They stay in the backlog, so that no owner can overtake them.
+func (b *backlog) unsure() (items []item) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, it := range b.items {
+		if it.unsure {
+			items = append(items, it)
+		}
+	}
+	return items
+}
+
+// settle drops an unsure item or keeps it for good, unless it has been taken or replaced meanwhile.
+func (b *backlog) settle(it item, keep bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch uid := it.obj.GetUID(); {
+	case b.items[uid].obj != it.obj:
+	case keep:
+		it.unsure = false
+		b.items[uid] = it
+	default:
+		delete(b.items, uid)
+	}
 }
 
 func (b *backlog) forget(uid types.UID) {

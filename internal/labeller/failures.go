@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/ringshard/ringshard/internal/partition"
@@ -41,8 +42,8 @@ func (f *failures) addObject(scope string, key partition.Key, err error) {
 	}
 }
 
-// addList records that an audit broke off.
-func (f *failures) addList(scope string, err error) {
+// addScope records a failure that may concern any root: an audit broke off, or a child's root is unknown.
+func (f *failures) addScope(scope string, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.add(scope, err)
@@ -61,7 +62,8 @@ func (f *failures) add(scope string, err error) {
 func (f *failures) holdsBack(key partition.Key, scope string) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	held := f.heldKeys.Has(key) || f.heldScopes.covers(scope)
+	// A cluster-scoped object can have descendants in any namespace.
+	held := f.heldKeys.Has(key) || f.heldScopes.covers(scope) || scope == metav1.NamespaceAll && len(f.heldScopes) > 0
 	if held {
 		f.scopes.add(scope)
 	}

@@ -15,7 +15,9 @@ import (
 // verdict compares an object's label with the one that it should have.
 type verdict struct {
 	current, wanted placement.Label
-	key             partition.Key
+	// key is empty for an object that is not in the ring, and unknown unless placed is true.
+	key    partition.Key
+	placed bool
 }
 
 func (r *Run) judge(ctx context.Context, kind *placement.Kind, obj metav1.Object, reader reader) (verdict, error) {
@@ -25,7 +27,7 @@ func (r *Run) judge(ctx context.Context, kind *placement.Kind, obj metav1.Object
 	}
 	r.reportFlaw(kind, obj, placed.Flaw)
 	current := r.ring.LabelOf(obj)
-	return verdict{current: current, wanted: r.ring.LabelFor(placed, current), key: placed.Key}, nil
+	return verdict{current: current, wanted: r.ring.LabelFor(placed, current), key: placed.Key, placed: true}, nil
 }
 
 // inTurn returns the wanted label, unless this is a main object that has to wait for its descendants.
@@ -53,7 +55,7 @@ func (r *Run) fix(ctx context.Context, it item, source string, choose func(item,
 		return label, nil
 	})
 	if err != nil {
-		r.fail(ctx, it, v.key, err)
+		r.fail(ctx, it, v, err)
 	}
 	if patched {
 		countPatch(r.ring.Name, source, v.current, label)
@@ -69,15 +71,20 @@ func (r *Run) webhookMissed(it item) bool {
 	return it.created && !unnamed && !slices.Contains(r.SkippedNamespaces, scopeOf(it.kind, it.obj))
 }
 
-func (r *Run) fail(ctx context.Context, it item, key partition.Key, err error) {
+func (r *Run) fail(ctx context.Context, it item, v verdict, err error) {
 	if ctx.Err() != nil {
 		return
 	}
 	errorsTotal.WithLabelValues(r.ring.Name).Inc()
-	if !it.kind.Controlled || metav1.GetControllerOfNoCopy(it.obj) == nil {
-		key = ""
+	scope, err := scopeOf(it.kind, it.obj), fmt.Errorf("labelling %s: %w", describe(it.kind, it.obj), err)
+	switch {
+	case !it.kind.Controlled || metav1.GetControllerOfNoCopy(it.obj) == nil:
+		r.failures.addObject(scope, "", err)
+	case v.placed:
+		r.failures.addObject(scope, v.key, err)
+	default:
+		r.failures.addScope(scope, err)
 	}
-	r.failures.addObject(scopeOf(it.kind, it.obj), key, fmt.Errorf("labelling %s: %w", describe(it.kind, it.obj), err))
 }
 
 func describe(kind *placement.Kind, obj metav1.Object) string {

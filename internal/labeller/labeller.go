@@ -108,6 +108,7 @@ func (l *Labeller) Start(ctx context.Context, object *v1alpha1.ControllerRing, r
 		watching.Add(1)
 		r.running.Go(func() { r.watch(ctx, resource, sync.OnceFunc(watching.Done)) })
 	}
+	r.running.Go(func() { r.sift(ctx) })
 	r.running.Go(func() {
 		// An audit must begin after the watches do, or a change could fall between them.
 		watching.Wait()

@@ -3,6 +3,7 @@ package labeller
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -81,6 +82,13 @@ func patch(ctx context.Context, objects metadata.ResourceInterface, obj metav1.O
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	_, err = objects.Patch(ctx, obj.GetName(), types.MergePatchType, data, metav1.PatchOptions{FieldManager: webhook.LabellerFieldManager})
-	return err
+	stored, err := objects.Patch(ctx, obj.GetName(), types.MergePatchType, data, metav1.PatchOptions{FieldManager: webhook.LabellerFieldManager})
+	if err != nil {
+		return err
+	}
+	// The response is the outcome of this very write, so another client's change cannot show in it.
+	if value, present := stored.Labels[key]; label != (placement.Label{Value: value, Present: present}) {
+		return fmt.Errorf("the patch was accepted, but a mutating webhook or admission policy overrode label %s", key)
+	}
+	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/ringshard/ringshard/internal/partition"
 	"github.com/ringshard/ringshard/internal/placement"
 )
 
@@ -134,11 +135,36 @@ func (r *Run) follow(ctx context.Context, resource schema.GroupVersionResource, 
 // triage keeps an object only if its label is wrong, or it would take a read to tell.
 func (r *Run) triage(ctx context.Context, kind *placement.Kind, event watch.EventType, obj *metav1.PartialObjectMetadata) {
 	if event != watch.Deleted {
-		if v, err := r.judge(ctx, kind, obj, reader{owners: r.owners, cachedOnly: true}); err != nil || v.wanted != v.current {
+		v, err := r.judge(ctx, kind, obj, reader{owners: r.owners, cachedOnly: true})
+		if v.wanted != v.current || err != nil && !r.onItsWayOut(kind, obj) {
 			obj.Annotations, obj.ManagedFields = nil, nil
-			r.backlog.add(item{kind: kind, obj: obj, created: event == watch.Added})
+			r.backlog.add(item{kind: kind, obj: obj, created: event == watch.Added, unsure: err != nil})
 			return
 		}
 	}
 	r.backlog.forget(obj.UID)
+}
+
+// onItsWayOut reports whether obj is a terminating child with a valid label. Its owner is usually gone,
+// so a read would change nothing, and leave a fingerprint that no event removes.
+func (r *Run) onItsWayOut(kind *placement.Kind, obj metav1.Object) bool {
+	p, valid := partition.ParseLabel(r.ring.LabelOf(obj).Value)
+	return !kind.Main && obj.GetDeletionTimestamp() != nil && valid && p < r.ring.Partitions
+}
+
+// sift drops the waiting objects whose labels turn out to be right. Otherwise ordinary updates would
+// overflow the backlog during each audit, and so ask for the next.
+func (r *Run) sift(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.backlog.crowded:
+		}
+		items := r.backlog.unsure()
+		r.parallel(ctx, len(items), func(i int) {
+			v, err := r.judge(ctx, items[i].kind, items[i].obj, reader{owners: r.owners})
+			r.backlog.settle(items[i], err != nil || v.wanted != v.current)
+		})
+	}
 }

@@ -89,7 +89,7 @@ func (r *Run) rank(ctx context.Context, it item) (rank int, ok bool) {
 	}
 	depth, err := r.ring.Depth(ctx, it.kind, it.obj, reader{owners: r.owners})
 	if err != nil {
-		r.fail(ctx, it, "", err)
+		r.fail(ctx, it, verdict{}, err)
 	}
 	return depth, err == nil
 }
