@@ -105,6 +105,18 @@ var _ = Describe("A dispatcher", func() {
 			Expect(counts()).To(Equal([]float64{before[0] + 3, before[1] + 2, before[2] + 3}))
 		})
 
+		It("ends the chain when a handler's write shows that the object is being deleted", func(ctx SpecContext) {
+			f.handle(handler{Name: "write", Reconcile: func(ctx context.Context, obj object) (reconcile.Result, error) {
+				return reconcile.Result{}, errors.Join(cluster.Client.Delete(ctx, obj.DeepCopy()),
+					cluster.Client.Patch(ctx, obj, client.RawPatch("application/merge-patch+json", []byte(`{"data":{"k":"v"}}`))))
+			}}, handler{Name: "next", Reconcile: f.note("next")})
+			f.start()
+			f.create(ctx, "a", nil, "other.io/theirs")
+			Eventually(f.results.all).ShouldNot(BeEmpty())
+			Expect(f.errors.all()).To(BeEmpty())
+			Expect(f.calls.all()).To(BeEmpty())
+		})
+
 		It("takes the earliest requeue", func(ctx SpecContext) {
 			for i, after := range []time.Duration{3 * time.Hour, time.Hour, 0, 2 * time.Hour} {
 				f.handle(handler{Name: fmt.Sprint(i), Reconcile: func(context.Context, object) (reconcile.Result, error) {
@@ -237,6 +249,34 @@ var _ = Describe("A dispatcher", func() {
 			Expect(queue.Len()).To(Equal(1))
 			Expect(f.Reconcile(ctx, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(successor)})).To(BeZero())
 			Expect(f.calls.all()).To(Equal([]string{"h deletes 1"}))
+		})
+
+		It("settles a pending deletion when the name leaves the shard, and keeps one that fails", func(ctx SpecContext) {
+			healed := false
+			f.handle(handler{Name: "flaky", ObjectLeft: func(context.Context, reconcile.Request) { f.calls.add("left") },
+				Delete: func(context.Context, object) error {
+					if !healed {
+						return errors.New("no luck")
+					}
+					return nil
+				}}, noteDelete("h", ""))
+			other := newFixture(ctx)
+			other.start()
+			spy := &spyCache{Cache: other.mgr.GetCache()}
+			queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[reconcile.Request]())
+			DeferCleanup(queue.ShutDown)
+			Expect(f.Source(spyManager{other.mgr, spy}).Start(ctx, queue)).To(Succeed())
+			Eventually(spy.handlers.all).Should(HaveLen(1))
+
+			successor := other.create(ctx, "a", set{"v": "2"})
+			predecessor := successor.DeepCopy()
+			predecessor.UID, predecessor.Labels = "earlier", set{"v": "1"}
+			spy.handlers.all()[0].OnDelete(predecessor)
+			spy.handlers.all()[0].OnDelete(successor) // It has only left the watch.
+			for _, healed = range []bool{false, true, true} {
+				f.ObjectLeft(ctx, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(successor)})
+			}
+			Expect(f.calls.all()).To(Equal([]string{"left", "h deletes 1", "left", "left"}))
 		})
 
 		It("watches only what LimitWatch selects, and takes leaving the watch for no deletion", func(ctx SpecContext) {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
@@ -67,12 +68,16 @@ func (d *Dispatcher[T]) Reconcile(ctx context.Context, req reconcile.Request) (r
 	}
 }
 
-// ObjectLeft forgets an object that has left this shard without being deleted, and calls every
-// handler's ObjectLeft. A sharded controller calls it; other code need not.
+// ObjectLeft calls every handler's ObjectLeft for an object that has left this shard. Deletions of that
+// name that are still pending get an attempt first, since no reconcile may follow. A sharded controller
+// calls it; other code need not.
 func (d *Dispatcher[T]) ObjectLeft(ctx context.Context, req reconcile.Request) {
-	d.deleted.forget(req.NamespacedName, d.deleted.pending(req.NamespacedName)...)
-	if d.started() {
-		d.notifyLeft(ctx, req)
+	if !d.started() {
+		return
+	}
+	defer d.notifyLeft(ctx, req) // Also if a Delete panics.
+	if _, err := d.settleDeletions(ctx, req.NamespacedName); err != nil {
+		log.FromContext(ctx).Error(err, "A deletion is left unhandled, unless its name returns to this shard", "object", req.String())
 	}
 }
 

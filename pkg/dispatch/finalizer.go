@@ -67,7 +67,7 @@ func (d *Dispatcher[T]) attachFinalizers(ctx context.Context, obj T) error {
 			missing = append(missing, f.spec.Name)
 		}
 	}
-	if len(missing) == 0 || obj.GetDeletionTimestamp() != nil {
+	if len(missing) == 0 {
 		return nil
 	}
 	if err := d.setFinalizers(ctx, obj, slices.Concat(obj.GetFinalizers(), missing)); err != nil {

@@ -78,6 +78,10 @@ func (d *Dispatcher[T]) handle(ctx context.Context, obj T) (reconcile.Result, er
 			return reconcile.Result{}, fmt.Errorf("handler %q: %w", h.spec.Name, err)
 		}
 		result = earliest(result, next)
+		// A write's response can bring news of a deletion, after which no finalizer can be attached.
+		if obj.GetDeletionTimestamp() != nil {
+			return result, nil
+		}
 		// The handler may have made a finalizer match, and the next may create what that cleans up.
 		if err := d.attachFinalizers(ctx, obj); err != nil {
 			return afterFailedPatch(result, err)

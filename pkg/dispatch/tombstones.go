@@ -48,10 +48,10 @@ func (ts *tombstones[T]) pending(key types.NamespacedName) []*tombstone[T] {
 }
 
 // forget goes by identity, so a later event for the same UID is not lost with an earlier one.
-func (ts *tombstones[T]) forget(key types.NamespacedName, done ...*tombstone[T]) {
+func (ts *tombstones[T]) forget(key types.NamespacedName, done *tombstone[T]) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	ts.remove(key, func(t *tombstone[T]) bool { return slices.Contains(done, t) })
+	ts.remove(key, func(t *tombstone[T]) bool { return t == done })
 }
 
 func (ts *tombstones[T]) remove(key types.NamespacedName, unwanted func(*tombstone[T]) bool) {

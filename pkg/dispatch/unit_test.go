@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"context"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -96,12 +95,7 @@ func TestTombstones(t *testing.T) {
 		earlier := d.deleted.pending(key)
 		d.deleted.add(state("1", "2"))
 		g.Expect(d.deleted.pending(key)).To(HaveLen(1))
-		d.deleted.forget(key, earlier...)
+		d.deleted.forget(key, earlier[0])
 		g.Expect(d.deleted.pending(key)[0].last.ResourceVersion).To(Equal("2"))
-	})
-	run("go when the object leaves the shard", func(g Gomega, d *Dispatcher[*corev1.Secret]) {
-		d.deleted.add(state("1", "1"))
-		d.ObjectLeft(context.Background(), reconcile.Request{NamespacedName: key})
-		g.Expect(d.deleted.byKey).To(BeEmpty())
 	})
 }
