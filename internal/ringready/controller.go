@@ -161,13 +161,16 @@ func (c *Controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 func (c *Controller) bringUp(ctx context.Context, ring *v1alpha1.ControllerRing) (findings, error) {
 	found := findings{labelled: ring.Status.LabelledResources}
 	current := c.job(ring.Name)
-	if current != nil && (current.ring.UID != ring.UID || current.ring.Generation != ring.Generation) {
+	if current != nil && !sameLabels(current.ring, ring) {
 		current = c.replaceJob(ring.Name, nil)
 	}
 
 	var resolved *placement.Ring
 	resolved, found.resolveErr = c.Lookup.Resolve(ctx, ring)
 	if errors.Is(found.resolveErr, ringlookup.ErrDiscovery) {
+		if current != nil { // The CA bundle may have changed.
+			found.webhookErr = c.Configurations.Ensure(ctx, ring, current.resolved)
+		}
 		return found, nil
 	}
 	var err error
@@ -202,6 +205,13 @@ func (c *Controller) bringUp(ctx context.Context, ring *v1alpha1.ControllerRing)
 		found.labelled, found.unlabelling, found.unlabelErr = current.unlabel(found.labelled)
 	}
 	return found, nil
+}
+
+// sameLabels reports whether two versions of a ring give every object the same label.
+func sameLabels(a, b *v1alpha1.ControllerRing) bool {
+	return a.UID == b.UID && a.Spec.Partitions == b.Spec.Partitions && a.Spec.PartitionBy == b.Spec.PartitionBy &&
+		equality.Semantic.DeepEqual(a.Spec.Resources, b.Spec.Resources) &&
+		equality.Semantic.DeepEqual(a.Spec.NamespaceSelector, b.Spec.NamespaceSelector)
 }
 
 func (c *Controller) job(ring string) *job {

@@ -21,7 +21,7 @@ import (
 
 var unlabelBackoff = wait.Backoff{Duration: time.Second, Factor: 2, Steps: math.MaxInt, Cap: time.Minute}
 
-// job is the background work for one generation of a ring.
+// job is the background work for a ring, until a change of it alters labels.
 type job struct {
 	ring     *v1alpha1.ControllerRing
 	resolved *placement.Ring

@@ -2,6 +2,8 @@ package sharderapp_test
 
 import (
 	"fmt"
+	"net/http"
+	"sync/atomic"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -10,6 +12,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
@@ -129,6 +132,31 @@ var _ = Describe("The Ready condition", func() {
 		Expect(k8s.Delete(ctx, policy)).To(Succeed())
 		Eventually(r.ready).Should(beReady())
 		Expect(r.labels(stuckRoot, stuck)()).To(HaveEach(r.partitionOf(stuckRoot)))
+	})
+
+	It("keeps the labeller and the CA bundle through an edit while discovery fails", func() {
+		var down atomic.Bool
+		flaky := rest.CopyConfig(sharderConfig)
+		flaky.Wrap(func(next http.RoundTripper) http.RoundTripper {
+			return roundTripper(func(req *http.Request) (*http.Response, error) {
+				if down.Load() && req.URL.Path == "/apis/"+rbacv1.GroupName {
+					return &http.Response{StatusCode: http.StatusServiceUnavailable, Body: http.NoBody}, nil
+				}
+				return next.RoundTrip(req)
+			})
+		})
+		startSharderWith(flaky)
+		r := newRing(secrets.controlling(roles)).start()
+		down.Store(true)
+		r.edit(func(s *v1alpha1.ControllerRingSpec) { s.MaxPartitionsPerShard = new(int32(7)) })
+		Eventually(r.ready).Should(beUnready(ringready.ReasonDiscoveryFailed, rbacv1.GroupName))
+		main := secrets.create(ns, generateName)
+		Eventually(r.labels(main)).Should(HaveEach(r.partitionOf(main)))
+
+		stale := r.configuration()
+		stale.Webhooks[0].ClientConfig.CABundle = nil
+		Expect(k8s.Update(ctx, stale)).To(Succeed())
+		Eventually(func() []byte { return r.configuration().Webhooks[0].ClientConfig.CABundle }).ShouldNot(BeEmpty())
 	})
 
 	It("stays true while a new sharder audits", func() {
