@@ -4,7 +4,7 @@ const (
 	// LabelRing marks a shard's Lease. Its value is the name of the ring.
 	LabelRing = "ringshard.dev/ring"
 
-	// LabelAggregateToSharder, set to "true" on a ClusterRole, gives the sharder that role's rules.
+	// LabelAggregateToSharder gives the sharder the rules of a ClusterRole on which it is "true".
 	LabelAggregateToSharder = "ringshard.dev/aggregate-to-sharder"
 )
 

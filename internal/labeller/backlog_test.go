@@ -57,3 +57,14 @@ func TestMainObjectsWaitForAFewAuditsOnly(t *testing.T) {
 		t.Errorf("got %v, want %v", waited, want)
 	}
 }
+
+func TestSiftingKeepsALaterEvent(t *testing.T) {
+	b := newBacklog()
+	b.add(item{obj: &metav1.ObjectMeta{UID: "a"}, unsure: true})
+	sifted := b.unsure()[0]
+	b.add(item{obj: &metav1.ObjectMeta{UID: "a"}})
+	b.settle(sifted, false)
+	if items := b.takeItems(); len(items) != 1 {
+		t.Errorf("the backlog has %d items, want the later event", len(items))
+	}
+}

@@ -1,14 +1,15 @@
 package labeller
 
 import (
-	"context"
 	"errors"
+	"io"
+	"net/http"
 	"strconv"
+	"strings"
 	"testing"
-	"testing/synctest"
 
 	. "github.com/onsi/gomega"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -17,42 +18,18 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"github.com/ringshard/ringshard/internal/placement"
+	"github.com/ringshard/ringshard/test/testenv"
 )
 
-// stalled is an API server on which audits never end and patches have no effect.
-type stalled struct {
-	metadata.ResourceInterface
-	// readErr is the answer to a GET. Without it, each object is controlled by the Root "root".
-	readErr error
-}
-
-func (s stalled) Resource(schema.GroupVersionResource) metadata.Getter { return s }
-func (s stalled) Namespace(string) metadata.ResourceInterface          { return s }
-
-func (s stalled) Get(_ context.Context, name string, _ metav1.GetOptions, _ ...string) (*metav1.PartialObjectMetadata, error) {
-	return childOf("Root", "root", name, ""), s.readErr
-}
-
-func (stalled) List(ctx context.Context, opts metav1.ListOptions) (*metav1.PartialObjectMetadataList, error) {
-	if opts.Limit == pageSize {
-		<-ctx.Done()
-	}
-	return &metav1.PartialObjectMetadataList{ListMeta: metav1.ListMeta{ResourceVersion: "1"}}, ctx.Err()
-}
-
-func (stalled) Watch(ctx context.Context, _ metav1.ListOptions) (watch.Interface, error) {
-	<-ctx.Done()
-	return nil, ctx.Err()
-}
-
-func (stalled) Patch(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (*metav1.PartialObjectMetadata, error) {
-	return &metav1.PartialObjectMetadata{}, nil
-}
+const (
+	testNamespace = metav1.NamespaceDefault
+	unreadable    = "unreadable"
+)
 
 func childOf(kind, owner, name, label string) *metav1.PartialObjectMetadata {
 	obj := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
-		Namespace: "ns", Name: name, UID: types.UID(name),
-		OwnerReferences: []metav1.OwnerReference{{Kind: kind, Name: owner, Controller: new(true)}},
+		Namespace: testNamespace, Name: name, UID: types.UID(name),
+		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: kind, Name: owner, Controller: new(true)}},
 	}}
 	if label != "" {
 		obj.Labels = map[string]string{"partition": label}
@@ -60,73 +37,98 @@ func childOf(kind, owner, name, label string) *metav1.PartialObjectMetadata {
 	return obj
 }
 
-// duringAudit calls f with a Run that is busy with its first audit. Every root is in partition 0.
-func duringAudit(t *testing.T, api stalled, f func(ctx context.Context, g Gomega, r *Run, root, child *placement.Kind)) {
-	synctest.Test(t, func(t *testing.T) {
-		ring := &placement.Ring{Label: "partition", Partitions: 1, NamespaceSelector: labels.Everything(), Kinds: []placement.Kind{
-			{GroupKind: schema.GroupKind{Kind: "Root"}, Main: true, Namespaced: true, ObjectSelector: labels.Everything()},
-			{GroupKind: schema.GroupKind{Kind: "Child"}, Controlled: true, Namespaced: true, ObjectSelector: labels.Everything()},
-		}}
-		r := New(api, api, nil, Options{Workers: 2}).Start(t.Context(), nil, ring, func() {})
-		defer r.Stop()
-		synctest.Wait()
-		f(t.Context(), NewWithT(t), r, &ring.Kinds[0], &ring.Kinds[1])
+// duringAudit returns a Run whose first audit and watches never get an answer, so that the test alone
+// gives it work. Secrets control ConfigMaps, and all are in partition 0. Patches arrive empty, as if
+// an admission webhook had undone them.
+func duringAudit(t *testing.T, cluster *testenv.Cluster) (r *Run, root, child *placement.Kind) {
+	g := NewWithT(t)
+	proxy, err := testenv.NewProxy(cluster.Config)
+	g.Expect(err).NotTo(HaveOccurred())
+	t.Cleanup(proxy.Close)
+	auditing := make(chan struct{}, 1)
+	proxy.Intercept(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+		switch {
+		case req.URL.Query().Get("limit") == strconv.Itoa(pageSize):
+			auditing <- struct{}{}
+			<-req.Context().Done()
+		case req.URL.Query().Has("watch"):
+			<-req.Context().Done()
+		case strings.HasSuffix(req.URL.Path, "/"+unreadable):
+			w.WriteHeader(http.StatusInternalServerError)
+		case req.Method == http.MethodPatch:
+			req.Body, req.ContentLength = io.NopCloser(strings.NewReader("{}")), 2
+			fallthrough
+		default:
+			next.ServeHTTP(w, req)
+		}
 	})
+	objects := metadata.NewForConfigOrDie(proxy.Config)
+	kind := func(kind, resource string) placement.Kind {
+		return placement.Kind{
+			GroupKind: schema.GroupKind{Kind: kind}, Resource: corev1.SchemeGroupVersion.WithResource(resource),
+			Main: kind == "Secret", Controlled: kind != "Secret", Namespaced: true, ObjectSelector: labels.Everything(),
+		}
+	}
+	ring := &placement.Ring{
+		Label: "partition", Partitions: 1, NamespaceSelector: labels.Everything(),
+		Kinds: []placement.Kind{kind("Secret", "secrets"), kind("ConfigMap", "configmaps")},
+	}
+	r = New(objects, objects, nil, Options{Workers: DefaultWorkers}).Start(t.Context(), nil, ring, func() {})
+	t.Cleanup(r.Stop)
+	<-auditing
+	return r, &ring.Kinds[0], &ring.Kinds[1]
 }
 
-func TestAChildWithAnUnknownRootHoldsBackItsScope(t *testing.T) {
-	duringAudit(t, stalled{readErr: errors.New("unavailable")}, func(ctx context.Context, g Gomega, r *Run, _, child *placement.Kind) {
-		stray := childOf("Other", "other", "stray", "0")
-		r.fail(ctx, item{kind: child, obj: stray}, verdict{placed: true}, errors.New("refused"))
-		g.Expect(r.failures.holdsBack("root", "ns")).To(BeFalse(), "an object outside the ring has no root")
+func TestDuringAnAudit(t *testing.T) {
+	cluster, err := testenv.Start()
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	t.Cleanup(func() { NewWithT(t).Expect(cluster.Stop()).To(Succeed()) })
 
-		r.fix(ctx, item{kind: child, obj: childOf("Child", "middle", "leaf", "")}, sourceAudit, r.inTurn)
-		g.Expect(r.failures.holdsBack("root", "ns")).To(BeTrue())
+	t.Run("a child with an unknown root holds back its scope", func(t *testing.T) {
+		g := NewWithT(t)
+		r, _, child := duringAudit(t, cluster)
+		stray := childOf("Other", "other", "stray", "0")
+		r.fail(t.Context(), item{kind: child, obj: stray}, verdict{placed: true}, errors.New("refused"))
+		g.Expect(r.failures.holdsBack("root", testNamespace)).To(BeFalse(), "an object outside the ring has no root")
+
+		r.fix(t.Context(), item{kind: child, obj: childOf("ConfigMap", unreadable, "leaf", "")}, sourceAudit, r.inTurn)
+		g.Expect(r.failures.holdsBack("root", testNamespace)).To(BeTrue())
 		g.Expect(r.failures.holdsBack("root", metav1.NamespaceAll)).To(BeTrue(), "the root may be cluster-scoped")
 		g.Expect(r.failures.holdsBack("root", "elsewhere")).To(BeFalse())
 	})
-}
 
-func TestAPatchThatIsUndoneFails(t *testing.T) {
-	duringAudit(t, stalled{}, func(ctx context.Context, g Gomega, r *Run, root, _ *placement.Kind) {
-		r.fix(ctx, item{kind: root, obj: &metav1.ObjectMeta{Namespace: "ns", Name: "root"}}, sourceAudit, r.inTurn)
-		g.Expect(r.failures.err()).To(MatchError(And(ContainSubstring("Root ns/root"), ContainSubstring("mutating webhook"))))
+	t.Run("a patch that is undone fails", func(t *testing.T) {
+		g := NewWithT(t)
+		r, root, _ := duringAudit(t, cluster)
+		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: testNamespace, Name: "root"}}
+		g.Expect(cluster.Client.Create(t.Context(), secret)).To(Succeed())
+		r.fix(t.Context(), item{kind: root, obj: secret}, sourceAudit, r.inTurn)
+		g.Expect(r.failures.err()).To(MatchError(And(ContainSubstring("Secret default/root"), ContainSubstring("mutating webhook"))))
 	})
-}
 
-func TestRightLabelsDoNotOverflowTheBacklog(t *testing.T) {
-	duringAudit(t, stalled{}, func(ctx context.Context, g Gomega, r *Run, _, child *placement.Kind) {
-		wrong := childOf("Child", "middle", "wrong", "")
-		r.triage(ctx, child, watch.Modified, wrong)
-		for i := range 2 * maxBacklog {
-			r.triage(ctx, child, watch.Modified, childOf("Child", "middle"+strconv.Itoa(i), strconv.Itoa(i), "0"))
-			synctest.Wait()
+	t.Run("right labels do not overflow the backlog", func(t *testing.T) {
+		g := NewWithT(t)
+		r, _, child := duringAudit(t, cluster)
+		wrong := childOf("Secret", "root", "wrong", "")
+		r.triage(t.Context(), child, watch.Modified, wrong)
+		for i := range maxBacklog + 1 {
+			r.triage(t.Context(), child, watch.Modified, childOf("ConfigMap", "middle"+strconv.Itoa(i), strconv.Itoa(i), "0"))
+			if i%(maxBacklog/4) == 0 {
+				g.Eventually(func() int { return len(r.backlog.unsure()) }, "1m").Should(BeNumerically("<", maxBacklog/4))
+			}
 		}
 		g.Expect(r.backlog.takeAudits()).To(BeEmpty())
 		g.Expect(r.backlog.takeItems()).To(ContainElement(item{kind: child, obj: wrong}))
 	})
-}
 
-func TestSiftingKeepsALaterEvent(t *testing.T) {
-	b := newBacklog()
-	b.add(item{obj: &metav1.ObjectMeta{UID: "a"}, unsure: true})
-	sifted := b.unsure()[0]
-	b.add(item{obj: &metav1.ObjectMeta{UID: "a"}})
-	b.settle(sifted, false)
-	NewWithT(t).Expect(b.takeItems()).To(HaveLen(1))
-}
-
-func TestACascadingDeletionLeavesNoFingerprints(t *testing.T) {
-	duringAudit(t, stalled{readErr: apierrors.NewNotFound(schema.GroupResource{}, "")}, func(ctx context.Context, g Gomega, r *Run, _, child *placement.Kind) {
-		for _, c := range []struct {
-			label   string
-			tracked int
-		}{{"0", 0}, {"1", 1}, {"", 2}} {
-			obj := childOf("Child", "gone"+c.label, "leaf", c.label)
+	t.Run("a cascading deletion leaves no fingerprints", func(t *testing.T) {
+		r, _, child := duringAudit(t, cluster)
+		for tracked, label := range []string{"0", "1", ""} {
+			obj := childOf("ConfigMap", "gone"+label, "leaf", label)
 			obj.DeletionTimestamp = new(metav1.Now())
-			r.triage(ctx, child, watch.Modified, obj)
-			r.fixBatch(ctx, r.backlog.takeItems())
-			g.Expect(r.owners.fingerprints).To(HaveLen(c.tracked), "after the label %q", c.label)
+			r.triage(t.Context(), child, watch.Modified, obj)
+			r.fixBatch(t.Context(), r.backlog.takeItems())
+			NewWithT(t).Expect(r.owners.fingerprints).To(HaveLen(tracked), "after the label %q", label)
 		}
 	})
 }

@@ -37,8 +37,8 @@ func (t fencedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	// The request may wait below, for a connection say, and its own context may never end.
 	ctx, cancel := context.WithCancelCause(req.Context())
-	w, err := t.shard.beginWrite(workOf(ctx), cancel)
-	defer t.shard.endWrite(w)
+	w, err := t.shard.holdings.beginWrite(workOf(ctx), cancel)
+	defer t.shard.holdings.endWrite(w)
 	// A request that is cancelled before it is sent is not in doubt.
 	if err = cmp.Or(err, ctx.Err()); err == nil && !t.shard.member.Writable() {
 		err = errFenced

@@ -204,8 +204,8 @@ func (h *holdings) openLocked() {
 	}
 }
 
-// Busy implements membership.Workload.
-func (h *holdings) Busy() partition.Set {
+// busy returns the partitions in which work still runs although none may start.
+func (h *holdings) busy() partition.Set {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	var busy partition.Set
@@ -217,8 +217,8 @@ func (h *holdings) Busy() partition.Set {
 	return busy
 }
 
-// Abort implements membership.Workload.
-func (h *holdings) Abort(partitions partition.Set) {
+// abort cancels the work and the writes in the partitions.
+func (h *holdings) abort(partitions partition.Set) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for p := range partitions.All() {

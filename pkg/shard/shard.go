@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/ringshard/ringshard/internal/membership"
+	"github.com/ringshard/ringshard/internal/partition"
 	"github.com/ringshard/ringshard/internal/shardcache"
 )
 
@@ -36,7 +37,7 @@ type shardedController struct {
 // shard is the manager's runnable and the membership's workload: it runs the controllers for as long
 // as the membership lasts.
 type shard struct {
-	*holdings
+	holdings *holdings
 	identity membership.Options
 	mgr      manager.Manager
 	layouts  *layouts
@@ -144,6 +145,12 @@ func (s *shard) Assign(grant membership.Grant) {
 	s.layouts.offer(grant.Ring)
 	s.holdings.assign(grant)
 }
+
+// Busy implements membership.Workload.
+func (s *shard) Busy() partition.Set { return s.holdings.busy() }
+
+// Abort implements membership.Workload.
+func (s *shard) Abort(partitions partition.Set) { s.holdings.abort(partitions) }
 
 // Ready implements membership.Workload. A shard that cannot work must take no partition from one that can.
 func (s *shard) Ready() error {
