@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
@@ -164,6 +165,7 @@ func (f *feed) stopListing() {
 func (f *feed) watchEnded(ctx context.Context, err error) {
 	f.watch.stop()
 	if expired(err) {
+		klog.FromContext(ctx).Info("The watch has expired, so all held partitions are listed again", "kind", f.kind.String(), "reason", err.Error())
 		f.stale = true
 		f.stopListing() // It is of the gained partitions only.
 		f.list.delay = f.nextDelay()

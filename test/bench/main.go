@@ -17,6 +17,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/pflag"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/ringshard/ringshard/test/bench/subject"
@@ -88,7 +89,7 @@ func (b *bench) run(sizes []int, only string) (err error) {
 	}
 	// The signals stay caught to the end, so that a second Ctrl-C does not cut the clean-up short.
 	b.ctx, _ = signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	if b.cluster, err = testenv.Start(); err != nil {
+	if b.cluster, err = testenv.Start(withoutSelfCheck); err != nil {
 		return err
 	}
 	defer func() {
@@ -115,6 +116,12 @@ func (b *bench) run(sizes []int, only string) (err error) {
 		}
 	}
 	return nil
+}
+
+// withoutSelfCheck stops the API server from listing each resource twice every few minutes to compare
+// its cache with etcd, which its metrics do not tell from a client's lists.
+func withoutSelfCheck(env *envtest.Environment) {
+	env.ControlPlane.GetAPIServer().Configure().Append("feature-gates", "DetectCacheInconsistency=false")
 }
 
 func (b *bench) progress(format string, args ...any) {

@@ -76,6 +76,7 @@ func peakRSS(m *testenv.Manager) float64 {
 // idleCPU returns the share of one core that the process uses over some seconds.
 func (b *bench) idleCPU(m *testenv.Manager) float64 {
 	const window = 3 * time.Second
+	b.pause(window)
 	before := cpu(m)
 	b.pause(window)
 	return (cpu(m) - before) / window.Seconds()

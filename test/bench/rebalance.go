@@ -158,9 +158,9 @@ func (f *fleet) latency() {
 	f.record(floorLatency, 1000*quantile(waits(f.stats(f.all()...).Changes, began, everyChange), 0.99))
 }
 
-// rollout replaces every shard as a Deployment with a surge of one does: the next new pod starts
-// when the last old one has been told to stop.
-func (f *fleet) rollout() {
+// rollout replaces every shard as a Deployment with a surge of one does. Paced, as by minReadySeconds,
+// a step waits for the one before. Otherwise a new pod starts as soon as an old one is told to stop.
+func (f *fleet) rollout(paced bool) {
 	f.stats(f.all()...)
 	before, began := f.apiMetrics(), time.Now()
 	var (
@@ -172,6 +172,9 @@ func (f *fleet) rollout() {
 			f.add()
 			leavers = append(leavers, f.remove(old))
 			leavers[len(leavers)-1].Signal(syscall.SIGTERM)
+			if paced {
+				f.settle()
+			}
 		}
 		f.settle()
 	})
@@ -184,7 +187,11 @@ func (f *fleet) rollout() {
 		stats.Changes = append(stats.Changes, last.Changes...)
 	}
 	f.record(rolloutReconciles, float64(stats.Reconciles-sent)/float64(f.secrets))
-	f.record(rolloutWait, longestWait(stats.Changes, began, sent))
+	wait := hastyRolloutWait
+	if paced {
+		wait = rolloutWait
+	}
+	f.record(wait, longestWait(stats.Changes, began, sent))
 	f.record(userWrites, f.writesSince(before)-float64(sent))
 }
 

@@ -1,14 +1,11 @@
 package main
 
-import (
-	"time"
-
-	"github.com/ringshard/ringshard/test/testenv"
-)
+import "github.com/ringshard/ringshard/test/testenv"
 
 // measureRing runs the sections that need the ring over all Secrets. Those that do not depend on
 // their number run only if first is set.
 func (b *bench) measureRing(first bool) {
+	b.section("audit", b.repeated(b.audit))
 	ring := newRing(ringName, namespace)
 	check(b.cluster.Client.Create(b.ctx, ring))
 	f := &fleet{bench: b, shards: map[string]*testenv.Manager{}}
@@ -16,10 +13,8 @@ func (b *bench) measureRing(first bool) {
 	// With no sharder yet, the first shard is given nothing.
 	eldest := f.shards[f.add()]
 	empty := b.liveHeap(eldest)
-	began := time.Now()
 	sharder := b.startSharder()
 	b.awaitReady(ring)
-	b.record(auditTime, time.Since(began).Seconds())
 	f.settle()
 
 	var whole float64
@@ -37,7 +32,8 @@ func (b *bench) measureRing(first bool) {
 	b.section("latency", b.repeated(f.latency))
 	b.section("churn", b.repeated(func() { f.steadyChurn(sharder) }))
 	b.record(sharderRSS, peakRSS(sharder))
-	b.section("rollout", b.repeated(f.rollout))
+	b.section("rollout", b.repeated(func() { f.rollout(true) }))
+	b.section("hasty-rollout", b.repeated(func() { f.rollout(false) }))
 	if first {
 		b.section("crash", b.repeated(f.crash))
 	}

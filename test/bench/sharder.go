@@ -93,6 +93,18 @@ func upperQuantile(m testenv.Metrics, name string, q float64) float64 {
 	panic(failure{fmt.Errorf("no bucket of %s holds quantile %v", name, q)})
 }
 
+// audit times a sharder that starts and finds every label right.
+func (b *bench) audit() {
+	ring := newRing(ringName, namespace)
+	check(b.cluster.Client.Create(b.ctx, ring))
+	began := time.Now()
+	sharder := b.startSharder()
+	b.awaitReady(ring)
+	b.record(auditTime, time.Since(began).Seconds())
+	b.record(sharderRSS, peakRSS(sharder))
+	b.retire(sharder)
+}
+
 // manyRings gives one sharder a hundred rings over the same two resources.
 func (b *bench) manyRings() {
 	for range b.repeats {
