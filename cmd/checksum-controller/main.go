@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -50,7 +51,7 @@ func run() error {
 		opts.Metrics.FilterProvider = filters.WithAuthenticationAndAuthorization
 	}
 	// Shards need no leader. Without a ring, one replica works and the others wait.
-	opts.LeaderElection = shardOpts.Ring == ""
+	opts.LeaderElection = strings.TrimSpace(shardOpts.Ring) == ""
 	opts.LeaderElectionID = "checksum-controller"
 	opts.LeaderElectionNamespace = cmp.Or(os.Getenv("POD_NAMESPACE"), corev1.NamespaceDefault)
 	opts.LeaderElectionReleaseOnCancel = true
