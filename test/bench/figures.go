@@ -42,7 +42,7 @@ var (
 	webhookP99      = figure{Name: "Webhook handler, p99 (bucket's upper bound)", Unit: "ms", AtMost: new(1.0)}
 	webhookCalls    = figure{Name: "Webhook calls in 2,000 ordinary updates", AtMost: new(0.0), Always: true}
 	bareRate        = figure{Name: "Patches of a bare client, 16 at once", Unit: "/s"}
-	labellingRatio  = figure{Name: "Rate of first labelling, against that", Unit: "×", AtLeast: new(0.8)}
+	labellingRatio  = figure{Name: "Rate of first labelling, against a bare client", Unit: "×", AtLeast: new(0.8)}
 
 	bareWriteCPU = figure{Name: "API server's CPU per write, no ring and no watcher", Unit: "ms"}
 	ringWriteCPU = figure{Name: "API server's CPU per write, with a ring's webhook and labeller", Unit: "ms"}
