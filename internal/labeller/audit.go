@@ -2,27 +2,15 @@ package labeller
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/ringshard/ringshard/internal/placement"
-)
-
-const (
-	pageSize = 500
-	// maxPages is the most pages in memory over all rings, apart from those held longer than pageTurn.
-	maxPages = 4
-	pageTurn = 2 * time.Second
 )
 
 // audit puts right every label in a namespace, or in the cluster. Failures are recorded.
@@ -104,45 +92,11 @@ func (r *Run) visitKind(ctx context.Context, kind *placement.Kind, scope string,
 	default:
 		return nil
 	}
-	err := r.visit(ctx, r.objects.Resource(kind.Resource).Namespace(namespace), opts, func(obj *metav1.PartialObjectMetadata) {
+	err := r.visit(ctx, kind.Resource, namespace, opts, func(obj *metav1.PartialObjectMetadata) {
 		visit(item{kind: kind, obj: obj})
 	})
 	if err != nil {
 		return fmt.Errorf("listing %s: %w", kind.Resource.GroupResource(), err)
 	}
 	return nil
-}
-
-// visit lists page by page, and visits each page's objects in parallel.
-func (l *Labeller) visit(ctx context.Context, resource metadata.ResourceInterface, opts metav1.ListOptions, visit func(*metav1.PartialObjectMetadata)) error {
-	opts.Limit = pageSize
-	for {
-		if err := l.pages.Acquire(ctx, 1); err != nil {
-			return err
-		}
-		// A ring whose patches crawl must not keep the others from their audits.
-		release := sync.OnceFunc(func() { l.pages.Release(1) })
-		overdue := time.AfterFunc(pageTurn, release)
-		listCtx, cancel := context.WithTimeout(ctx, requestTimeout)
-		page, err := resource.List(listCtx, opts)
-		cancel()
-		if err == nil {
-			workqueue.ParallelizeUntil(ctx, l.Workers, len(page.Items), func(i int) { visit(&page.Items[i]) })
-		}
-		overdue.Stop()
-		release()
-
-		var status *apierrors.StatusError
-		switch {
-		case apierrors.IsResourceExpired(err) && errors.As(err, &status) && status.ErrStatus.Continue != "":
-			// A slow audit outlives its snapshot. It can go on in a newer one, as the watch runs too.
-			opts.Continue = status.ErrStatus.Continue
-		case err != nil:
-			return err
-		case page.Continue == "":
-			return ctx.Err()
-		default:
-			opts.Continue = page.Continue
-		}
-	}
 }

@@ -2,7 +2,7 @@
 // than their ring, named by the API server, written during an outage, or moved by a change elsewhere.
 //
 // Each ring has a Run. It watches the metadata of the ring's resources and keeps only the objects that
-// need work, in a bounded backlog. An audit lists page by page whatever the watches cannot vouch for.
+// need work, in a bounded backlog. An audit reads through whatever the watches cannot vouch for.
 package labeller
 
 import (
@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -36,25 +35,24 @@ type Options struct {
 // Labeller holds what the rings' Runs share.
 type Labeller struct {
 	Options
-	objects metadata.Interface
-	watches metadata.Interface
+	Clients
 	events  events.EventRecorder
 	patches *rate.Limiter
-	pages   *semaphore.Weighted
+	readers *semaphore.Weighted
 }
 
 // +kubebuilder:rbac:groups="",resources=namespaces,verbs=get;list;watch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
-// New returns a Labeller. watches is from NewWatchClient.
-func New(objects, watches metadata.Interface, recorder events.EventRecorder, opts Options) *Labeller {
+// New returns a Labeller.
+func New(clients Clients, recorder events.EventRecorder, opts Options) *Labeller {
 	limit := rate.Inf
 	if opts.Rate > 0 {
 		limit = rate.Limit(opts.Rate)
 	}
 	return &Labeller{
-		Options: opts, objects: objects, watches: watches, events: recorder,
-		patches: rate.NewLimiter(limit, 1), pages: semaphore.NewWeighted(maxPages),
+		Options: opts, Clients: clients, events: recorder,
+		patches: rate.NewLimiter(limit, 1), readers: semaphore.NewWeighted(maxReaders),
 	}
 }
 

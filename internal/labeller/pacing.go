@@ -16,9 +16,9 @@ const (
 	watchBuffer = 256 << 10
 )
 
-// NewWatchClient returns a client whose connection is read in bursts. The labeller sees every event
+// newWatchClient returns a client whose connection is read in bursts. The labeller sees every event
 // of a ring and has nothing to do for nearly all, so its CPU would go into waking up for each.
-func NewWatchClient(config *rest.Config) (metadata.Interface, error) {
+func newWatchClient(config *rest.Config) (metadata.Interface, error) {
 	config = rest.CopyConfig(config)
 	dialer := net.Dialer{Timeout: 30 * time.Second}
 	config.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {

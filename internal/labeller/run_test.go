@@ -48,10 +48,10 @@ func duringAudit(t *testing.T, cluster *testenv.Cluster) (r *Run, root, child *p
 	auditing := make(chan struct{}, 1)
 	proxy.Intercept(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
 		switch {
-		case req.URL.Query().Get("limit") == strconv.Itoa(pageSize):
+		case req.URL.Query().Has("sendInitialEvents"):
 			auditing <- struct{}{}
 			<-req.Context().Done()
-		case req.URL.Query().Has("watch"):
+		case req.URL.Query().Has("watch"), req.URL.Query().Get("limit") == strconv.Itoa(pageSize):
 			<-req.Context().Done()
 		case strings.HasSuffix(req.URL.Path, "/"+unreadable):
 			w.WriteHeader(http.StatusInternalServerError)
@@ -73,7 +73,7 @@ func duringAudit(t *testing.T, cluster *testenv.Cluster) (r *Run, root, child *p
 		Label: "partition", Partitions: 1, NamespaceSelector: labels.Everything(),
 		Kinds: []placement.Kind{kind("Secret", "secrets"), kind("ConfigMap", "configmaps")},
 	}
-	r = New(objects, objects, nil, Options{Workers: DefaultWorkers}).Start(t.Context(), nil, ring, func() {})
+	r = New(Clients{objects, objects, objects}, nil, Options{Workers: DefaultWorkers}).Start(t.Context(), nil, ring, func() {})
 	t.Cleanup(r.Stop)
 	<-auditing
 	return r, &ring.Kinds[0], &ring.Kinds[1]

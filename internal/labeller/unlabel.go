@@ -16,7 +16,7 @@ import (
 func (l *Labeller) Unlabel(ctx context.Context, ring string, resource schema.GroupVersionResource) error {
 	key := v1alpha1.PartitionLabel(ring)
 	var failed failures
-	err := l.visit(ctx, l.objects.Resource(resource), metav1.ListOptions{LabelSelector: key}, func(obj *metav1.PartialObjectMetadata) {
+	err := l.visit(ctx, resource, metav1.NamespaceAll, metav1.ListOptions{LabelSelector: key}, func(obj *metav1.PartialObjectMetadata) {
 		patched, err := l.relabel(ctx, resource, obj, key, func(metav1.Object) (placement.Label, error) { return placement.Label{}, nil })
 		if err != nil {
 			failed.addObject(obj.Namespace, "", err)

@@ -86,7 +86,7 @@ func (r *replica) newTerm(lock resourcelock.Interface) (manager.Manager, error) 
 			Namespace: r.opts.Namespace, URL: r.opts.WebhookURL, CABundle: r.certificates.Bundle,
 		},
 		BundleChanged: r.certificates.Changed(),
-		Labeller: labeller.New(r.objects, r.watches, term.GetEventRecorder("ringshard.dev/labeller"), labeller.Options{
+		Labeller: labeller.New(r.labelling, term.GetEventRecorder("ringshard.dev/labeller"), labeller.Options{
 			Workers: r.opts.LabelWorkers, Rate: r.opts.LabelRate, SkippedNamespaces: webhook.SkippedNamespaces(r.opts.Namespace),
 		}),
 	}

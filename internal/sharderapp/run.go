@@ -38,7 +38,7 @@ type replica struct {
 	mgr          manager.Manager
 	clients      kubernetes.Interface
 	objects      metadata.Interface
-	watches      metadata.Interface
+	labelling    labeller.Clients
 	lookup       ringlookup.Lookup
 	certificates *certificate.Keeper
 }
@@ -73,7 +73,7 @@ func (r *replica) setUp(ctx context.Context, config *rest.Config, endpoint endpo
 	if r.objects, err = metadata.NewForConfig(config); err != nil {
 		return err
 	}
-	if r.watches, err = labeller.NewWatchClient(config); err != nil {
+	if r.labelling, err = labeller.NewClients(config, r.objects); err != nil {
 		return err
 	}
 	r.lookup = ringlookup.Lookup{Discovery: r.clients.Discovery().RESTClient()}
