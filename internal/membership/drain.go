@@ -14,6 +14,7 @@ type drains []drain
 
 type drain struct {
 	partitions partition.Set
+	began      time.Time
 	// until is when the work is cancelled or, once it has been, when the shard gives up.
 	until   time.Time
 	aborted bool
@@ -28,7 +29,7 @@ func (m *Machine) drain(now time.Time, busy partition.Set) {
 	}
 	m.drains = slices.DeleteFunc(m.drains, func(d drain) bool { return d.partitions.Empty() })
 	if !busy.Empty() {
-		m.drains = append(m.drains, drain{partitions: busy, until: now.Add(m.opts.DrainTimeout)})
+		m.drains = append(m.drains, drain{partitions: busy, began: now, until: now.Add(m.opts.DrainTimeout)})
 	}
 	for i := range m.drains {
 		d := &m.drains[i]

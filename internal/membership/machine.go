@@ -29,11 +29,12 @@ type Machine struct {
 	link   link
 
 	// grant is what the workload was last assigned. held adds what is draining or in doubt.
-	grant  Grant
-	held   partition.Set
-	drains drains
-	doubts doubts
-	fences int
+	grant    Grant
+	held     partition.Set
+	progress Progress
+	drains   drains
+	doubts   doubts
+	fences   int
 
 	// writableUntil is the fence deadline, or nil while the shard may not write.
 	writableUntil atomic.Pointer[time.Time]
@@ -52,6 +53,8 @@ type tenure struct {
 	renewed time.Time
 	// leaving is final. A release of unknown outcome may land at any time, so there is no way back.
 	leaving bool
+	// lingerUntil is when a leaving shard stops waiting for the sharder to revoke its partitions.
+	lingerUntil time.Time
 }
 
 // Decision is the outcome of a Step.
@@ -107,10 +110,8 @@ func (m *Machine) Step(now time.Time) Decision {
 		return Decision{Finished: true, Err: m.failure}
 	}
 	m.wake = time.Time{}
-	if t := m.tenure; t != nil && (m.stopping || m.ring == nil || m.ring.UID != t.ring.UID) {
-		t.leaving = true
-	}
 	m.checkFence(now)
+	m.checkLeaving(now)
 	m.follow(now)
 	if m.failure != nil {
 		m.writableUntil.Store(nil)
@@ -151,13 +152,40 @@ func (m *Machine) fence() {
 	}
 }
 
+// checkLeaving begins the end of the membership. A shard whose partitions take long to list keeps
+// working in each until it is revoked, for one drain timeout at most.
+func (m *Machine) checkLeaving(now time.Time) {
+	t := m.tenure
+	switch {
+	case t == nil:
+	case m.ring == nil, m.ring.UID != t.ring.UID, m.stopping && m.grant.Fenced:
+		t.leaving, t.lingerUntil = true, time.Time{}
+	case m.stopping && !t.leaving:
+		if t.leaving = true; m.progress.Step > 0 {
+			t.lingerUntil = now.Add(m.opts.DrainTimeout)
+		}
+	}
+}
+
+// granted returns the partitions that the shard should have.
+func (m *Machine) granted(now time.Time) partition.Set {
+	switch row := m.row(); {
+	case row == nil:
+		return partition.Set{}
+	case !m.tenure.leaving:
+		return row.Granted
+	case now.Before(m.tenure.lingerUntil):
+		m.wakeAt(m.tenure.lingerUntil)
+		return row.Granted.Intersect(m.grant.Partitions).Minus(m.workload.Progress().Loading)
+	default:
+		return partition.Set{}
+	}
+}
+
 // follow assigns what the table grants, and works out what is held. Busy is read after Assign, and
 // the doubts after Busy, so no work can slip between them.
 func (m *Machine) follow(now time.Time) {
-	var granted partition.Set
-	if row := m.row(); row != nil && !m.tenure.leaving {
-		granted = row.Granted
-	}
+	granted := m.granted(now)
 	next := m.grant
 	next.Partitions = next.Partitions.Intersect(granted)
 	m.assign(next)
@@ -182,6 +210,7 @@ func (m *Machine) follow(now time.Time) {
 		next.Ring = m.ring
 	}
 	m.assign(next)
+	m.progress = m.workload.Progress()
 }
 
 func (m *Machine) assign(grant Grant) {
@@ -202,6 +231,8 @@ func (m *Machine) row() *protocol.Row {
 func (m *Machine) report() protocol.Report {
 	report := protocol.Report{
 		Held:         m.held,
+		Loading:      m.progress.Loading,
+		Step:         int32(m.progress.Step),
 		DrainSeconds: int32((m.opts.DrainTimeout + time.Second - 1) / time.Second),
 		Leaving:      m.tenure != nil && m.tenure.leaving,
 	}

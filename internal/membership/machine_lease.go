@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ringshard/ringshard/internal/protocol"
@@ -59,6 +60,9 @@ const (
 	firstRetry = 10 * time.Millisecond
 	// reportGap bounds the rate of reports while many partitions drain one after another.
 	reportGap = 10 * time.Millisecond
+	// drainGrace is how long a report waits for short reconciles. Each report that frees partitions
+	// can cost their next owner another list.
+	drainGrace = 20 * time.Millisecond
 	// proofLag covers the difference in how late the sharder hears of a join and of a renewal.
 	proofLag = 100 * time.Millisecond
 )
@@ -134,7 +138,11 @@ func (m *Machine) renew(now time.Time) *Request {
 		}
 	}
 	if m.hasNews() {
-		due = t.renewed.Add(reportGap)
+		soon := t.renewed.Add(reportGap)
+		if n := len(m.drains); n > 0 {
+			soon = slices.MaxFunc([]time.Time{soon, m.drains[n-1].began.Add(drainGrace)}, time.Time.Compare)
+		}
+		due = slices.MinFunc([]time.Time{due, soon}, time.Time.Compare)
 	}
 	if !t.renewed.IsZero() && now.Before(due) {
 		m.wakeAt(due)
@@ -150,7 +158,7 @@ func (m *Machine) hasNews() bool {
 	if row := m.row(); row != nil && written.Generation < row.ReleasingSince {
 		return true
 	}
-	written.Generation = report.Generation
+	written.Generation, written.Step = report.Generation, report.Step
 	return written != report
 }
 

@@ -27,11 +27,17 @@ type bench struct {
 
 	assigned         Grant
 	running, aborted partition.Set
+	loading          partition.Set
+	step             int
 }
 
 func (b *bench) Ready() error            { return b.notReady }
 func (b *bench) Assign(g Grant)          { b.assigned = g }
 func (b *bench) Abort(set partition.Set) { b.aborted = b.aborted.Union(set.Intersect(b.running)) }
+func (b *bench) Progress() Progress {
+	return Progress{Loading: b.loading.Intersect(b.assigned.Partitions), Step: b.step}
+}
+
 func (b *bench) Busy() partition.Set {
 	if b.assigned.Fenced {
 		return b.running
@@ -58,7 +64,7 @@ func (b *bench) give(set partition.Set) {
 		table.Generation += b.table.Generation
 	}
 	b.SeeTable(table)
-	b.pass(reportGap)
+	b.pass(drainGrace)
 }
 
 // pass lets time go by, with a Step only when the Machine has asked for one.
@@ -124,6 +130,52 @@ func TestMachine(t *testing.T) {
 			check(!b.stored.Ended() && b.stored.Report.Held == one && !b.last.Finished, "is waited for, beyond the drain timeout")
 			b.pass(time.Second)
 			check(b.stored.Ended() && b.last.Finished && b.last.Err == nil, "but not for ever")
+		},
+		"a short reconcile at a revocation": func(b *bench, check func(bool, string)) {
+			b.pass(time.Second)
+			writes, table := b.writes, *b.table
+			table.Rows = nil
+			b.SeeTable(&table)
+			b.pass(drainGrace / 2)
+			b.running = partition.Set{}
+			b.pass(0)
+			check(b.stored.Report.Held.Empty() && b.writes == writes+1, "shares one report with the rest")
+		},
+		"a load": func(b *bench, check func(bool, string)) {
+			b.loading = partition.Of(1)
+			b.pass(reportGap)
+			check(b.stored.Report.Loading == b.loading, "is reported at once")
+			writes := b.writes
+			b.step = 2
+			b.pass(reportGap)
+			check(b.writes == writes, "but another step is no news")
+			b.loading = partition.Set{}
+			b.pass(0)
+			check(b.stored.Report.Loading.Empty() && b.stored.Report.Step == 2, "its end is")
+		},
+		"a stop in steps": func(b *bench, check func(bool, string)) {
+			b.step, b.loading = 2, partition.Of(0)
+			b.pass(0)
+			b.Stop()
+			b.pass(time.Second)
+			check(b.stored.Report.Leaving && b.assigned.Partitions == all.Minus(partition.Of(0)), "keeps what is open")
+			b.give(partition.First(4))
+			b.give(all)
+			check(b.assigned.Partitions == partition.Of(1, 2, 3), "loses what is revoked, and gains nothing")
+			b.running = partition.Set{}
+			b.pass(8 * time.Second)
+			check(!b.last.Finished && b.Writable(b.now), "waits for the rest")
+			b.pass(time.Second)
+			check(b.stored.Ended() && b.last.Finished && b.last.Err == nil, "for one drain timeout")
+		},
+		"a stop in steps whose ring goes": func(b *bench, check func(bool, string)) {
+			b.step = 2
+			b.pass(0)
+			b.Stop()
+			b.pass(time.Second)
+			b.SeeRing(nil)
+			b.pass(0)
+			check(b.assigned.Partitions.Empty(), "waits for nothing")
 		},
 		"another ring's table": func(b *bench, check func(bool, string)) {
 			table := *b.table

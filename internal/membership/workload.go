@@ -22,6 +22,15 @@ type Grant struct {
 	Fenced bool
 }
 
+// Progress is how far a Workload has come with its grant. The zero value suits one that loads nothing.
+type Progress struct {
+	// Loading are the granted partitions that are not ready for work yet.
+	Loading partition.Set
+	// Step is the most partitions that should be taken away at a time, or 0 for no limit. A workload
+	// that sets it goes on working after a stop, until its partitions have been revoked.
+	Step int
+}
+
 // Workload works on partitions. A Member calls it from one goroutine, and no method may block.
 type Workload interface {
 	// Ready returns why the workload cannot work yet. The Member joins only once it is nil, and
@@ -33,6 +42,8 @@ type Workload interface {
 	// any: those outside it, and those inside it too while it is fenced. The workload calls
 	// Member.Wake when the set shrinks.
 	Busy() partition.Set
+	// Progress is asked at each Wake. The workload calls Member.Wake when Loading shrinks.
+	Progress() Progress
 	// Abort cancels the work that is running in the given partitions.
 	Abort(partition.Set)
 }

@@ -25,7 +25,7 @@ const (
 	Active
 	// Newcomer has a share kept for it, but gets only partitions that nobody holds.
 	Newcomer
-	// Leaving has everything revoked.
+	// Leaving has everything revoked, in steps if it asks for that.
 	Leaving
 	// Ended loses its row, and its partitions are free.
 	Ended
@@ -50,6 +50,8 @@ type Input struct {
 	Members []Member
 	// Expected is the number of shards that are about to join. Their shares stay free for them.
 	Expected int
+	// Overdue says that the next step has waited long enough for the last.
+	Overdue bool
 }
 
 // Plan is the next table.
@@ -57,6 +59,8 @@ type Plan struct {
 	Rows []protocol.Row
 	// Deferred is the number of partitions that stay with live shards until a Newcomer turns Active.
 	Deferred int
+	// Later is the number of partitions that are left to later steps.
+	Later int
 }
 
 // taker is a member that has a share.
@@ -64,6 +68,7 @@ type taker struct {
 	// row is nil for an expected shard.
 	row         *protocol.Row
 	role        Role
+	report      *protocol.Report
 	load, share int
 }
 
@@ -71,6 +76,7 @@ type taker struct {
 func Next(in Input) Plan {
 	rows := make([]protocol.Row, 0, len(in.Members)) // Never grows: takers point into it.
 	takers := make([]taker, in.Expected, in.Expected+len(in.Members))
+	var leavers []taker
 	free := partition.First(in.Partitions)
 	shared, coming := in.Partitions, 0
 	revoke := func(row *protocol.Row, set partition.Set) {
@@ -92,11 +98,17 @@ func Next(in Input) Plan {
 		}
 		switch member.Role {
 		case Leaving:
-			revoke(row, row.Granted)
+			// Steps are for the partitions that it is still working in.
+			if member.Report.Step == 0 {
+				revoke(row, row.Granted)
+			}
+			revoke(row, member.Report.Unopened(in.Table, row))
+			leavers = append(leavers, taker{row: row, report: &member.Report, load: row.Granted.Len()})
+			coming += row.Granted.Len()
 		case Frozen:
 			shared -= row.Granted.Len()
 		default:
-			takers = append(takers, taker{row: row, role: member.Role, load: row.Granted.Len()})
+			takers = append(takers, taker{row: row, role: member.Role, report: &member.Report, load: row.Granted.Len()})
 		}
 		free = free.Minus(row.Held())
 		coming += row.Releasing.Len()
@@ -117,14 +129,20 @@ func Next(in Input) Plan {
 			t.load = limit
 		}
 	}
+
+	// Leavers go first: they cannot wait long.
+	step := step{moving: moving(in.Table, leavers) + moving(in.Table, takers), overdue: in.Overdue}
+	for _, t := range leavers {
+		revoke(t.row, highest(t.row.Granted, step.take(t.load, int(t.report.Step))))
+	}
 	for i := 0; i < len(takers) && wanted > 0; i++ {
 		if t := &takers[i]; t.load > t.share {
 			n := min(t.load-t.share, wanted)
-			revoke(t.row, highest(t.row.Granted, n))
+			revoke(t.row, highest(t.row.Granted, step.take(n, int(t.report.Step))))
 			wanted -= n
 		}
 	}
-	return Plan{Rows: rows, Deferred: max(0, deferred+min(0, wanted))}
+	return Plan{Rows: rows, Deferred: max(0, deferred+min(0, wanted)), Later: step.later}
 }
 
 // divide gives each taker its share of total. What does not divide evenly goes first to those that

@@ -30,23 +30,43 @@ func reporting(m Member, table types.UID, generation int64, held ...int) Member 
 	return m
 }
 
+// stepping returns a member that asks for steps, and has taken up its row but for what is loading.
+func stepping(role Role, row string, step int32, loading ...int) Member {
+	m := member(role, row)
+	m.Report = protocol.Report{Table: "t", Generation: 9, Held: m.Row.Held(), Loading: partition.Of(loading...), Step: step}
+	return m
+}
+
 func TestNext(t *testing.T) {
 	draining, empty := member(Active, "0-3/4-7"), member(Active, "")
 	for name, c := range map[string]struct {
 		in   Input
 		want string
 	}{
-		"a new ring":                      {Input{Members: []Member{empty, empty, empty, empty}}, "0-1 2-3 4-5 6-7"},
-		"revoke before granting":          {Input{Members: []Member{member(Active, "0-7"), empty}}, "0-3/4-7 -"},
-		"a report frees what it omits":    {Input{Members: []Member{reporting(draining, "t", 5, 0, 6), empty}}, "0-3/6 4-5,7"},
-		"an old report frees nothing":     {Input{Members: []Member{reporting(draining, "t", 4), empty}}, "0-3/4-7 -"},
-		"nor one on another table":        {Input{Members: []Member{reporting(draining, "u", 9), empty}}, "0-3/4-7 -"},
-		"a newcomer waits":                {Input{Members: []Member{member(Active, "0-7"), member(Newcomer, "")}}, "0-7 -"},
-		"a newcomer inherits everything":  {Input{Members: []Member{member(Active, "0-1"), member(Active, "2-4"), member(Ended, "5-7"), member(Newcomer, "")}}, "0-1 2-4 5-7"},
-		"a share is kept for a successor": {Input{Expected: 1, Members: []Member{member(Active, "0-3"), member(Ended, "4-7")}}, "0-3"},
-		"a leaver covers what is wanted":  {Input{Members: []Member{member(Active, "0-3"), member(Leaving, "4-7"), empty}}, "0-3 /4-7 -"},
-		"a frozen shard is left alone":    {Input{Members: []Member{member(Frozen, "0-5"), member(Frozen, ""), empty}}, "0-5 - 6-7"},
-		"a lowered limit":                 {Input{MaxPerShard: 3, Members: []Member{member(Active, "0-7")}}, "0-2/3-7"},
+		"a new ring":                        {Input{Members: []Member{empty, empty, empty, empty}}, "0-1 2-3 4-5 6-7"},
+		"revoke before granting":            {Input{Members: []Member{member(Active, "0-7"), empty}}, "0-3/4-7 -"},
+		"a report frees what it omits":      {Input{Members: []Member{reporting(draining, "t", 5, 0, 6), empty}}, "0-3/6 4-5,7"},
+		"an old report frees nothing":       {Input{Members: []Member{reporting(draining, "t", 4), empty}}, "0-3/4-7 -"},
+		"nor one on another table":          {Input{Members: []Member{reporting(draining, "u", 9), empty}}, "0-3/4-7 -"},
+		"a newcomer waits":                  {Input{Members: []Member{member(Active, "0-7"), member(Newcomer, "")}}, "0-7 -"},
+		"a newcomer inherits everything":    {Input{Members: []Member{member(Active, "0-1"), member(Active, "2-4"), member(Ended, "5-7"), member(Newcomer, "")}}, "0-1 2-4 5-7"},
+		"a share is kept for a successor":   {Input{Expected: 1, Members: []Member{member(Active, "0-3"), member(Ended, "4-7")}}, "0-3"},
+		"a leaver covers what is wanted":    {Input{Members: []Member{member(Active, "0-3"), member(Leaving, "4-7"), empty}}, "0-3 /4-7 -"},
+		"a frozen shard is left alone":      {Input{Members: []Member{member(Frozen, "0-5"), member(Frozen, ""), empty}}, "0-5 - 6-7"},
+		"one step at a time":                {Input{Members: []Member{stepping(Active, "0-7", 2), empty}}, "0-5/6-7 -"},
+		"steps are equal":                   {Input{Members: []Member{stepping(Active, "0-7", 3), empty}}, "0-5/6-7 -"},
+		"a step waits for the drain":        {Input{Members: []Member{stepping(Active, "0-5/6-7", 2), empty}}, "0-5/6-7 -"},
+		"and for the grant to be seen":      {Input{Members: []Member{stepping(Active, "0-5", 2), member(Active, "6-7")}}, "0-5 6-7"},
+		"and for the load":                  {Input{Members: []Member{stepping(Active, "0-5", 2), stepping(Active, "6-7", 0, 6, 7)}}, "0-5 6-7"},
+		"and follows that":                  {Input{Members: []Member{stepping(Active, "0-5", 2), stepping(Active, "6-7", 0)}}, "0-3/4-5 6-7"},
+		"or its own deadline":               {Input{Overdue: true, Members: []Member{stepping(Active, "0-5", 2), member(Active, "6-7")}}, "0-3/4-5 6-7"},
+		"a straggler delays no step":        {Input{Members: []Member{stepping(Active, "0-6/7", 4), empty}}, "0-3/4-7 -"},
+		"nor does a frozen shard":           {Input{Members: []Member{stepping(Active, "0-5", 1), member(Frozen, "/7"), stepping(Active, "6", 0)}}, "0-4/5 /7 6"},
+		"small surpluses share a step":      {Input{Members: []Member{stepping(Active, "0-3", 4), stepping(Active, "4-7", 4), empty, empty}}, "0-1/2-3 4-5/6-7 - -"},
+		"a leaver goes first, in steps":     {Input{Members: []Member{stepping(Active, "0-5", 1), stepping(Leaving, "6-7", 1), empty}}, "0-5 6/7 -"},
+		"but at once where it is loading":   {Input{Members: []Member{stepping(Leaving, "0-7", 1, 0, 1, 2), empty}}, "3-7/0-2 -"},
+		"no step holds up a free partition": {Input{Members: []Member{stepping(Active, "0", 1, 0), stepping(Ended, "1-7", 1)}}, "0-7"},
+		"a lowered limit":                   {Input{MaxPerShard: 3, Members: []Member{member(Active, "0-7")}}, "0-2/3-7"},
 	} {
 		c.in.Table, c.in.Generation, c.in.Partitions = "t", 9, 8
 		var rows []string
@@ -101,6 +121,10 @@ func TestSafeBalancedStickyAndMinimal(t *testing.T) {
 				in.Members[i].Row.Granted.Add(p)
 			}
 		}
+		steps := rapid.SliceOfN(rapid.Int32Range(0, 20), 1, 3).Draw(t, "steps")
+		for i := range in.Members {
+			in.Members[i].Report.Step = steps[i%len(steps)]
+		}
 		loads := func() (sizes []int) {
 			for _, m := range in.Members {
 				if m.Role == Active {
@@ -114,11 +138,12 @@ func TestSafeBalancedStickyAndMinimal(t *testing.T) {
 
 		// For a while reports come late and drains are slow, and then no longer.
 		for round := 0; ; round++ {
+			in.Overdue = round < 5 && rapid.Bool().Draw(t, "overdue")
 			granted, changed := advance(t, &in)
 			moves += granted
 			if round > 5 && !changed {
 				break
-			} else if round > 10 {
+			} else if round > 10+2*in.Partitions*min(1, int(slices.Max(steps))) {
 				t.Fatal("the plans do not come to rest")
 			}
 			for i := range in.Members {
@@ -126,7 +151,7 @@ func TestSafeBalancedStickyAndMinimal(t *testing.T) {
 				if round < 5 && rapid.Bool().Draw(t, "silent") {
 					continue
 				}
-				m.Report = protocol.Report{Table: "t", Generation: in.Generation, Held: m.Row.Granted}
+				m.Report = protocol.Report{Table: "t", Generation: in.Generation, Held: m.Row.Granted, Step: m.Report.Step}
 				if round < 5 {
 					m.Report.Held = m.Report.Held.Union(m.Row.Releasing.Intersect(partition.First(rapid.IntRange(0, 100).Draw(t, "busy"))))
 				}

@@ -70,6 +70,20 @@ func TestLease(t *testing.T) {
 	}
 }
 
+func TestReportOfAMoveInSteps(t *testing.T) {
+	const text = `{"table":"t","generation":1,"held":"0-3","loading":"2-3,7","step":2,"drainSeconds":10}`
+	report, err := ParseReport(text)
+	if err != nil || report.String() != text || report.Step != 2 {
+		t.Fatalf("read as %v, %v", report, err)
+	}
+	if got := report.Unopened("t", &Row{Granted: partition.First(5)}); got != partition.Of(2, 3, 4) {
+		t.Errorf("unopened are %v", got)
+	}
+	if _, err := ParseReport(strings.Replace(text, `"step":2`, `"step":-2`, 1)); err == nil {
+		t.Error("a negative step is accepted")
+	}
+}
+
 func parseSpec(text string) (*Table, error) {
 	obj := &v1alpha1.RingAssignment{}
 	err := json.Unmarshal([]byte(text), &obj.Spec)

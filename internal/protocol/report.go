@@ -18,6 +18,10 @@ type Report struct {
 	Generation int64     `json:"generation"`
 	// Held includes the partitions that are loading or draining, or have a write in doubt.
 	Held partition.Set `json:"held"`
+	// Loading are the held partitions in which work cannot start yet.
+	Loading partition.Set `json:"loading,omitzero"`
+	// Step asks the sharder to revoke at most this many partitions at a time. Zero is for no limit.
+	Step int32 `json:"step,omitempty"`
 	// DrainSeconds is the shard's drain timeout, rounded up.
 	DrainSeconds int32 `json:"drainSeconds"`
 	// Leaving asks the sharder to revoke everything.
@@ -44,6 +48,8 @@ func ParseReport(text string) (Report, error) {
 		return Report{}, errors.New(`"held" is missing`)
 	case parsed.Generation < 0:
 		return Report{}, errors.New(`"generation" is negative`)
+	case parsed.Step < 0:
+		return Report{}, errors.New(`"step" is negative`)
 	case parsed.DrainSeconds < 1 || parsed.DrainSeconds > int32(MaxDrainTimeout/time.Second):
 		return Report{}, errors.New(`"drainSeconds" is not from 1 to 3600`)
 	}
@@ -65,4 +71,9 @@ func (r *Report) Untaken(table types.UID, row *Row) partition.Set {
 		return row.Granted
 	}
 	return row.Granted.Minus(r.Held)
+}
+
+// Unopened returns the partitions that the row grants and that are untaken or loading.
+func (r *Report) Unopened(table types.UID, row *Row) partition.Set {
+	return r.Untaken(table, row).Union(row.Granted.Intersect(r.Loading))
 }

@@ -58,9 +58,11 @@ type Cache struct {
 
 type progress struct {
 	// loaded is what both the store and the handlers have seen.
-	loaded  Tenures
-	synced  bool
-	lastErr error
+	loaded Tenures
+	// partitions is how many the store has.
+	partitions int
+	synced     bool
+	lastErr    error
 }
 
 // New returns a cache that holds nothing yet. opts must have HTTPClient, Scheme and Mapper.
@@ -133,6 +135,18 @@ func (c *Cache) Peek(kind schema.GroupKind, key client.ObjectKey) client.Object 
 	return nil
 }
 
+// Density returns how many objects, of all types, a partition has on average.
+func (c *Cache) Density() (objects float64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, p := range c.informers {
+		if p.partitions > 0 {
+			objects += float64(i.size.Load()) / float64(p.partitions)
+		}
+	}
+	return objects
+}
+
 // Problem returns what keeps an informer from syncing or from loading a partition, or nil.
 func (c *Cache) Problem() error {
 	c.mu.Lock()
@@ -186,6 +200,12 @@ func (c *Cache) markLoaded(i *informer, have *Tenures) {
 	}
 	c.mu.Unlock()
 	c.onLoaded()
+}
+
+func (c *Cache) setPartitions(i *informer, n int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.informers[i].partitions = n
 }
 
 // setProblem takes nil once the informer can read again.

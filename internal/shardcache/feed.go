@@ -53,10 +53,9 @@ type feed struct {
 	list, watch request
 	listing     *listing
 	// stale is set from when the watch has expired until everything has been listed again.
-	stale       bool
-	nextDelay   wait.DelayFunc
-	gauge       prometheus.Gauge
-	gaugeCounts int
+	stale     bool
+	nextDelay wait.DelayFunc
+	gauge     prometheus.Gauge
 }
 
 func newFeed(i *informer) *feed {
@@ -69,7 +68,7 @@ func newFeed(i *informer) *feed {
 
 func (f *feed) run(ctx context.Context) {
 	defer f.requests.Wait()
-	defer func() { f.gauge.Sub(float64(f.gaugeCounts)) }()
+	defer func() { f.gauge.Sub(float64(f.size.Load())) }()
 	if err := f.nextDelay.Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		err := f.source.probe(ctx)
 		f.cache.setProblem(f.informer, err)
@@ -101,8 +100,8 @@ func (f *feed) change(change func(*view)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	change(&f.view)
-	f.gauge.Add(float64(f.view.size - f.gaugeCounts))
-	f.gaugeCounts = f.view.size
+	size := int64(f.view.size)
+	f.gauge.Add(float64(size - f.size.Swap(size)))
 }
 
 // drop removes what is no longer wanted, and returns what is.
@@ -120,6 +119,7 @@ func (f *feed) drop() *Tenures {
 func (f *feed) follow(ctx context.Context) {
 	want := f.drop()
 	held := f.view.have.Held()
+	f.cache.setPartitions(f.informer, held.Len())
 	missing := want.Held()
 	if !f.stale {
 		missing = missing.Minus(held)
@@ -196,6 +196,7 @@ func (f *feed) listEnded(ctx context.Context, err error) {
 	})
 	f.stale = false
 	have := f.view.have
+	f.cache.setPartitions(f.informer, have.Held().Len())
 	f.afterHandlers(func() { f.cache.markLoaded(f.informer, &have) })
 }
 

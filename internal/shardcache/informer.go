@@ -31,6 +31,8 @@ type informer struct {
 	reflector   *toolscache.Reflector
 	synced      latch
 	wantChanged chan struct{}
+	// size is the view's, for readers that must not wait for mu.
+	size atomic.Int64
 
 	// mu guards the fields below. It makes a change to the store and its notifications one step.
 	mu        sync.Mutex

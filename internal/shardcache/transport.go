@@ -30,6 +30,8 @@ func (t narrowingTransport) RoundTrip(req *http.Request) (*http.Response, error)
 	}
 	query.Set("labelSelector", selector)
 	req.URL.RawQuery = query.Encode()
+	// Partitions wait for their list, and inside a cluster gzip takes longer than the bytes that it saves.
+	req.Header.Set("Accept-Encoding", "identity")
 	return t.next.RoundTrip(req)
 }
 

@@ -23,6 +23,8 @@ type view struct {
 	// peak is the largest size at a drop since the store was last rebuilt.
 	size, peak int
 	have       Tenures
+	// members has the store's objects by partition, so that a drop need not look at those that stay.
+	members [partition.Max]map[client.Object]struct{}
 	// resumeAt is where the watch goes on: no partition is known less far.
 	resumeAt string
 	// watermarks says how far a partition is known, where that is beyond resumeAt.
@@ -66,6 +68,14 @@ func (v *view) cached(obj client.Object) client.Object {
 
 func (v *view) put(old, obj client.Object, gained bool) {
 	utilruntime.Must(v.store.Update(obj))
+	p := v.partitionOf(obj)
+	if v.members[p] == nil {
+		v.members[p] = map[client.Object]struct{}{}
+	}
+	if old != nil {
+		delete(v.members[v.partitionOf(old)], old)
+	}
+	v.members[p][obj] = struct{}{}
 	if old != nil {
 		v.notify(func(h toolscache.ResourceEventHandler) { h.OnUpdate(old, obj) })
 		return
@@ -76,6 +86,7 @@ func (v *view) put(old, obj client.Object, gained bool) {
 
 func (v *view) forget(obj client.Object) {
 	utilruntime.Must(v.store.Delete(obj))
+	delete(v.members[v.partitionOf(obj)], obj)
 	v.size--
 }
 
@@ -92,23 +103,17 @@ func (v *view) drop(want *Tenures) bool {
 	if lost.Empty() {
 		return false
 	}
+	v.peak = max(v.peak, v.size)
 	for p := range lost.All() {
-		v.have[p], v.watermarks[p] = 0, ""
-	}
-	all := v.store.List()
-	v.peak = max(v.peak, len(all))
-	kept := make([]any, 0, len(all))
-	for _, item := range all {
-		if obj := item.(client.Object); lost.Has(v.partitionOf(obj)) {
+		for obj := range v.members[p] {
 			v.forget(obj)
-		} else {
-			kept = append(kept, item)
 		}
+		v.have[p], v.watermarks[p], v.members[p] = 0, "", nil
 	}
 	// A map keeps the memory of its largest size. Readers wait while it is rebuilt, so that is done seldom.
-	if len(kept) <= v.peak/2 {
-		v.peak = len(kept)
-		utilruntime.Must(v.store.Replace(kept, ""))
+	if v.size <= v.peak/2 {
+		v.peak = v.size
+		utilruntime.Must(v.store.Replace(v.store.List(), ""))
 	}
 	return true
 }

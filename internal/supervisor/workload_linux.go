@@ -42,6 +42,9 @@ type workload struct {
 
 func (w *workload) Ready() error { return nil }
 
+// Progress asks for no steps, since each would restart the child.
+func (w *workload) Progress() membership.Progress { return membership.Progress{} }
+
 func (w *workload) Assign(grant membership.Grant) {
 	w.change(func() { w.policy.Assign(grant.Partitions, grant.Fenced) })
 }

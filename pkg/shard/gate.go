@@ -60,6 +60,8 @@ type gate struct {
 	// parked are the requests that are kept out of the queue, and due is the order in which they enter it.
 	parked map[reconcile.Request]urgency
 	due    []parkedRequest
+	// paused says that a timer will feed the next portion.
+	paused bool
 }
 
 // locateLocked returns the entry for req, which is new if need be, and whether the request is this

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -29,6 +30,10 @@ type parkedRequest struct {
 // portion is how many parked requests enter the queue at a time. The queue would keep the memory of a
 // whole gain for as long as the process runs.
 const portion = 256
+
+// portionPause spaces the portions of a replay while other partitions load. A reconciler that only
+// computes would otherwise take the CPU from their list, and nobody works in them until it is done.
+const portionPause = 250 * time.Millisecond
 
 // replay says which gained object a controller's handlers are being told of.
 type replay struct {
@@ -83,6 +88,27 @@ func (g *gate) resumeLocked() {
 	slices.SortFunc(g.due, func(a, b parkedRequest) int {
 		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(b.version, a.version))
 	})
+	g.feedLocked()
+}
+
+// topUp keeps the queue from running dry while requests are due.
+func (g *gate) topUp() {
+	g.holdings.mu.Lock()
+	defer g.holdings.mu.Unlock()
+	switch {
+	case len(g.due) == 0 || g.queue.Len() >= portion:
+	case !g.holdings.anyLoading || g.due[0].priority >= 0:
+		g.feedLocked()
+	case !g.paused:
+		g.paused = true
+		time.AfterFunc(portionPause, g.endPause)
+	}
+}
+
+func (g *gate) endPause() {
+	g.holdings.mu.Lock()
+	defer g.holdings.mu.Unlock()
+	g.paused = false
 	g.feedLocked()
 }
 

@@ -101,21 +101,13 @@ func (q *filteredQueue) Get() (reconcile.Request, bool) {
 // GetWithPriority filters again, for what was queued or timed before its partition closed.
 func (q *filteredQueue) GetWithPriority() (reconcile.Request, int, bool) {
 	for {
-		q.topUp()
+		q.gate.topUp()
 		req, priority, shutdown := q.PriorityQueue.GetWithPriority()
 		if shutdown || q.passes(req, priority) {
 			return req, priority, shutdown
 		}
 		q.Forget(req)
 		q.Done(req)
-	}
-}
-
-func (q *filteredQueue) topUp() {
-	q.gate.holdings.mu.Lock()
-	defer q.gate.holdings.mu.Unlock()
-	if len(q.gate.due) > 0 && q.Len() < portion {
-		q.gate.feedLocked()
 	}
 }
 

@@ -84,7 +84,8 @@ type holdings struct {
 	gates   []*gate
 	writes  map[*write]struct{}
 	// workable are the partitions in which work may start.
-	workable partition.Set
+	workable   partition.Set
+	anyLoading bool
 }
 
 func newHoldings(ring string, layouts *layouts, log logr.Logger) *holdings {
@@ -182,11 +183,13 @@ func (h *holdings) turnOverLocked(granted partition.Set) {
 func (h *holdings) openLocked() {
 	var opened, workable partition.Set
 	loaded := h.cache.Loaded()
+	h.anyLoading = false
 	for p, t := range &h.tenures {
 		if t != nil && t.phase == loading && loaded.Has(p) {
 			t.phase = open
 			opened.Add(p)
 		}
+		h.anyLoading = h.anyLoading || t != nil && t.phase == loading
 		if t != nil && t.phase == open && !h.grant.Fenced {
 			workable.Add(p)
 		}
@@ -196,6 +199,7 @@ func (h *holdings) openLocked() {
 	h.workable = workable
 	if !opened.Empty() {
 		h.log.Info("Opened partitions", "partitions", opened.String())
+		h.member.Wake()
 	}
 	if !resumed.Empty() {
 		for _, g := range h.gates {
@@ -215,6 +219,19 @@ func (h *holdings) busy() partition.Set {
 		}
 	}
 	return busy
+}
+
+// unopened returns the granted partitions that are still to be loaded.
+func (h *holdings) unopened() partition.Set {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	unopened := h.grant.Partitions
+	for p, t := range &h.tenures {
+		if t != nil && t.phase == open {
+			unopened.Remove(p)
+		}
+	}
+	return unopened
 }
 
 // abort cancels the work and the writes in the partitions.

@@ -28,7 +28,8 @@ type Options struct {
 	// DrainTimeout is how long a reconcile may go on once its partition has been revoked. Then its
 	// context is cancelled, and after as long again the manager stops with an error. The default is
 	// 10 seconds. Twice this must fit into the manager's GracefulShutdownTimeout and the pod's grace
-	// period.
+	// period. In a large ring it is also the longest that a stopping shard works on while its
+	// partitions are handed over in steps.
 	DrainTimeout time.Duration
 
 	// Cache configures the cache of ring types. A manager does not reveal its own cache options, so

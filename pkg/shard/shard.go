@@ -44,6 +44,8 @@ type shard struct {
 	local    *shardcache.Cache
 	router   *router
 	member   *membership.Member
+	// stepObjects is lowered by tests.
+	stepObjects float64
 
 	mu          sync.Mutex
 	controllers []*shardedController
@@ -54,7 +56,7 @@ type shard struct {
 func newShard(mgr manager.Manager, identity membership.Options) *shard {
 	log := mgr.GetLogger().WithName("shard").WithValues("ring", identity.Ring, "shard", identity.Name)
 	layouts := newLayouts(mgr.GetRESTMapper(), log)
-	return &shard{holdings: newHoldings(identity.Ring, layouts, log), identity: identity, mgr: mgr, layouts: layouts}
+	return &shard{holdings: newHoldings(identity.Ring, layouts, log), identity: identity, mgr: mgr, layouts: layouts, stepObjects: stepObjects}
 }
 
 func (s *shard) NeedLeaderElection() bool { return false }
@@ -148,6 +150,15 @@ func (s *shard) Assign(grant membership.Grant) {
 
 // Busy implements membership.Workload.
 func (s *shard) Busy() partition.Set { return s.holdings.busy() }
+
+// Progress implements membership.Workload.
+func (s *shard) Progress() membership.Progress {
+	progress := membership.Progress{Loading: s.holdings.unopened()}
+	if ring := s.layouts.current(); ring != nil {
+		progress.Step = stepFor(s.stepObjects, s.local.Density(), ring.Partitions)
+	}
+	return progress
+}
 
 // Abort implements membership.Workload.
 func (s *shard) Abort(partitions partition.Set) { s.holdings.abort(partitions) }

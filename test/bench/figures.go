@@ -17,7 +17,8 @@ var (
 	scaleOutTime       = figure{Name: "Scale-out: table's change to last partition open", Unit: "s"}
 	scaleOutExcess     = figure{Name: "Scale-out, less twice the floor", Unit: "s", AtMost: new(0.25)}
 	scaleInTime        = figure{Name: "Scale-in: SIGTERM to last partition open", Unit: "s"}
-	unownedExcess      = figure{Name: "Longest time without an owner in either, less the floor", Unit: "s", AtMost: new(0.25)}
+	unownedTime        = figure{Name: "Longest time of a partition without an owner in either", Unit: "s"}
+	unownedExcess      = figure{Name: "That, less the floor", Unit: "s", AtMost: new(0.25)}
 	rolloutReconciles  = figure{Name: "Reconciles in a rolling update, per Secret", AtMost: new(1.25)}
 	scaleOutWait       = figure{Name: "Longest wait of a user's change in a scale-out", Unit: "s", AtMost: new(1.0)}
 	rolloutWait        = figure{Name: "Longest wait of a user's change in a paced rolling update", Unit: "s", AtMost: new(1.0)}

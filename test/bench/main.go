@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"syscall"
@@ -61,7 +60,7 @@ func main() {
 	repeats := pflag.Int("repeats", 3, "How often each figure is measured.")
 	only := pflag.String("only", "", "Run only the sections whose name matches this regular expression.")
 	out := pflag.String("out", "bin/bench-results", "Directory for results.json, results.md and the plots.")
-	profiling := pflag.Bool("profile", false, "Also write profiles there: the largest shard's heap, and the API server's CPU during labelling.")
+	profiling := pflag.Bool("profile", false, "Also write profiles there: a shard's heap, and CPU during labelling and a scale-out.")
 	pflag.Parse()
 
 	var err error
@@ -141,15 +140,6 @@ func (b *bench) repeated(measure func()) func() {
 			measure()
 		}
 	}
-}
-
-// profile saves what fetch returns, if profiles were asked for.
-func (b *bench) profile(name string, fetch func() ([]byte, error)) error {
-	if !b.profiling {
-		return nil
-	}
-	data, err := fetch()
-	return errors.Join(err, os.WriteFile(filepath.Join(b.out, name+".pprof"), data, 0o644))
 }
 
 func (b *bench) await(condition func(context.Context) error) {

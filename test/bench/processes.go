@@ -43,9 +43,7 @@ func (b *bench) stats(subjects ...*testenv.Manager) (sum subject.Stats) {
 		check(json.Unmarshal(must(m.Fetch(b.ctx, "/stats")), &s))
 		sum.Reconciles += s.Reconciles
 		sum.Changes = append(sum.Changes, s.Changes...)
-		if s.LastOpened.After(sum.LastOpened) {
-			sum.LastOpened = s.LastOpened
-		}
+		sum.Openings = append(sum.Openings, s.Openings...)
 		if s.Reconciles > 0 && (sum.FirstReconcile.IsZero() || s.FirstReconcile.Before(sum.FirstReconcile)) {
 			sum.FirstReconcile = s.FirstReconcile
 		}

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/membership"
 	"github.com/ringshard/ringshard/internal/partition"
 	"github.com/ringshard/ringshard/test/bench/subject"
@@ -38,31 +35,6 @@ func (b *bench) floor(partitions partition.Set) (seconds float64, secrets int) {
 	return median(samples), secrets
 }
 
-// revocation runs do, and returns when the table first showed a partition being released after that.
-func (b *bench) revocation(do func()) time.Time {
-	ctx, cancel := context.WithTimeout(b.ctx, 10*time.Minute)
-	defer cancel()
-	watcher := must(b.cluster.Client.Watch(ctx, &v1alpha1.RingAssignmentList{}))
-	defer watcher.Stop()
-	seen := make(chan time.Time, 1)
-	go func() {
-		defer close(seen)
-		for event := range watcher.ResultChan() {
-			table, ok := event.Object.(*v1alpha1.RingAssignment)
-			if ok && slices.ContainsFunc(table.Spec.Shards, func(row v1alpha1.ShardAssignment) bool { return row.Releasing != "" }) {
-				seen <- time.Now()
-				return
-			}
-		}
-	}()
-	do()
-	at, ok := <-seen
-	if !ok {
-		check(errors.New("the table never showed a revocation"))
-	}
-	return at
-}
-
 func (b *bench) apiMetrics() testenv.Metrics { return must(b.cluster.Metrics(b.ctx)) }
 
 func (b *bench) writesSince(before testenv.Metrics) float64 {
@@ -79,11 +51,15 @@ func (f *fleet) scaleOutAndIn(atFour func()) {
 	f.stats(f.all()...)
 	before := f.apiMetrics()
 	var newcomer string
-	revoked := f.revocation(func() { newcomer = f.add() })
-	moved := f.settle()[newcomer]
+	var moved partition.Set
+	out := f.revocations(func() {
+		newcomer = f.add()
+		defer f.profileCPU("scale-out", 11, map[string]*testenv.Manager{"giver": f.shards[f.names()[0]], "taker": f.shards[newcomer]})()
+		moved = f.settle()[newcomer]
+	})
 	stats, objectsListed := f.stats(f.all()...), listed(f.apiMetrics())-listed(before)
 	floor, secrets := f.floor(moved)
-	took := stats.LastOpened.Sub(revoked).Seconds()
+	took, unownedOut := out.until(stats.Openings)
 	f.record(scaleOutFloor, floor)
 	f.record(scaleOutTime, took)
 	f.record(scaleOutExcess, took-2*floor)
@@ -92,12 +68,18 @@ func (f *fleet) scaleOutAndIn(atFour func()) {
 	atFour()
 	f.pause(time.Second)
 
-	signalled := time.Now()
-	f.remove(newcomer).Terminate()
-	f.settle()
-	unowned := f.stats(f.all()...).LastOpened.Sub(signalled).Seconds()
-	f.record(scaleInTime, unowned)
-	f.record(unownedExcess, max(took, unowned)-floor)
+	var signalled time.Time
+	in := f.revocations(func() {
+		signalled = time.Now()
+		f.remove(newcomer).Terminate()
+		f.settle()
+	})
+	// The table may show the first step only after the shard has made it.
+	in[0].at = signalled
+	took, unownedIn := in.until(f.stats(f.all()...).Openings)
+	f.record(scaleInTime, took)
+	f.record(unownedTime, max(unownedOut, unownedIn))
+	f.record(unownedExcess, max(unownedOut, unownedIn)-floor)
 	f.record(userWrites, f.writesSince(before))
 }
 
@@ -136,8 +118,10 @@ func (f *fleet) latency() {
 	sent := f.probing(func() {
 		f.pause(4 * time.Second)
 		joined = time.Now()
-		revoked = f.revocation(func() { newcomer = f.add() })
-		moved = f.settle()[newcomer]
+		revoked = f.revocations(func() {
+			newcomer = f.add()
+			moved = f.settle()[newcomer]
+		})[0].at
 	})
 	f.settle()
 	changes := f.stats(f.all()...).Changes

@@ -8,11 +8,9 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
@@ -32,37 +30,33 @@ func (b *bench) labelling() {
 		})
 	}
 	create(0)
-	for repeat := range b.repeats {
+	// Like the labeller, it is a field manager of its own.
+	patchAll := func() (seconds float64) {
 		began := time.Now()
-		patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{"bare":"%d"}}}`, repeat))
+		patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{"bare":"%d"}}}`, began.UnixNano()))
 		b.each(0, 2*pairs, func(ctx context.Context, i int) error {
 			obj := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}}
 			if obj.Namespace, obj.Name = space, checksums.SecretName(i%pairs); i >= pairs {
 				obj.Kind, obj.Name = "ConfigMap", checksums.ConfigMapOf(space, obj.Name).Name
 			}
-			return b.cluster.Client.Patch(ctx, obj, patch)
+			return b.cluster.Client.Patch(ctx, obj, patch, client.FieldOwner("bare"))
 		})
-		bare := time.Since(began).Seconds()
-
+		return time.Since(began).Seconds()
+	}
+	before := patchAll()
+	for repeat := range b.repeats {
 		sharder, ring := b.startSharder(), newRing(fmt.Sprint("labelling-", repeat), space)
 		// The sharder's own start is not part of the rate.
 		warmUp := newRing("warm-up", "none")
 		warmUp.Spec.Resources = []v1alpha1.RingResource{{GroupResource: v1alpha1.GroupResource{Resource: "limitranges"}}}
 		check(b.cluster.Client.Create(b.ctx, warmUp))
 		b.awaitReady(warmUp)
-		began = time.Now()
+		began := time.Now()
 		check(b.cluster.Client.Create(b.ctx, ring))
-		var profiler errgroup.Group
-		profiler.Go(func() error {
-			return b.profile("api-server-labelling", func() ([]byte, error) {
-				return discovery.NewDiscoveryClientForConfigOrDie(b.cluster.Config).RESTClient().
-					Get().AbsPath("/debug/pprof/profile").Param("seconds", "3").DoRaw(b.ctx)
-			})
-		})
+		profiled := b.profileCPU("labelling", 6, nil)
 		b.awaitReady(ring)
-		b.record(labellingRatio, bare/time.Since(began).Seconds())
-		check(profiler.Wait())
-		b.record(bareRate, 2*pairs/bare)
+		took := time.Since(began).Seconds()
+		profiled()
 
 		for i := range 250 {
 			check(b.createPair(b.ctx, space, fmt.Sprintf("new-%d-%d", repeat, i), map[string]string{"new": "yes"}))
@@ -70,6 +64,13 @@ func (b *bench) labelling() {
 		b.record(webhookP99, 1000*upperQuantile(must(sharder.Metrics(b.ctx)), "ringshard_webhook_duration_seconds", 0.99))
 		b.retire(sharder)
 		b.deleteAll(space, client.HasLabels{"new"})
+
+		// Each ring makes the objects larger, so the bare client runs on both sides of it.
+		after := patchAll()
+		bare := (before + after) / 2
+		b.record(labellingRatio, bare/took)
+		b.record(bareRate, 2*pairs/bare)
+		before = after
 	}
 	b.deleteAll(space)
 }
@@ -127,10 +128,11 @@ func (b *bench) manyRings() {
 // idleWorkload holds partitions and does nothing with them.
 type idleWorkload struct{}
 
-func (idleWorkload) Ready() error            { return nil }
-func (idleWorkload) Assign(membership.Grant) {}
-func (idleWorkload) Busy() partition.Set     { return partition.Set{} }
-func (idleWorkload) Abort(partition.Set)     {}
+func (idleWorkload) Ready() error                  { return nil }
+func (idleWorkload) Assign(membership.Grant)       {}
+func (idleWorkload) Busy() partition.Set           { return partition.Set{} }
+func (idleWorkload) Progress() membership.Progress { return membership.Progress{} }
+func (idleWorkload) Abort(partition.Set)           {}
 
 // manyShards joins a hundred memberships, from this process, to one ring.
 func (b *bench) manyShards() {

@@ -15,13 +15,15 @@ import (
 // patch changes one place in a source file, for one build.
 type patch struct{ file, old, new string }
 
+var smallSteps = patch{"pkg/shard/step.go", "stepObjects = 8000", "stepObjects = 20"}
+
 func (p patch) apply() (string, error) {
 	source, err := os.ReadFile(filepath.Join(testenv.Root(), p.file))
 	if err != nil {
 		return "", err
 	}
 	if n := strings.Count(string(source), p.old); n != 1 {
-		return "", fmt.Errorf("%s has %q %d times, not once: bring test/chaos/mutants.go up to date", p.file, p.old, n)
+		return "", fmt.Errorf("%s has %q %d times, not once: bring the patch in test/chaos up to date", p.file, p.old, n)
 	}
 	return strings.Replace(string(source), p.old, p.new, 1), nil
 }
@@ -30,7 +32,11 @@ func (w *world) shardBinary() string { return filepath.Join(w.dir, "shard") }
 
 func (w *world) buildShard(ctx context.Context) error {
 	overlay := struct{ Replace map[string]string }{map[string]string{}}
-	for i, p := range w.patches {
+	patches := w.patches
+	if w.steps {
+		patches = append([]patch{smallSteps}, patches...)
+	}
+	for i, p := range patches {
 		source, err := p.apply()
 		if err != nil {
 			return err

@@ -61,5 +61,6 @@ var _ = It("has mutants that fit the source", func() {
 			Expect(p.apply()).Error().NotTo(HaveOccurred())
 		}
 	}
+	Expect(smallSteps.apply()).Error().NotTo(HaveOccurred())
 	Expect(patch{file: "go.mod", old: "no such text"}.apply()).Error().To(MatchError(ContainSubstring("0 times")))
 })

@@ -25,6 +25,7 @@ func main() {
 	flag.DurationVar(&opts.gap, "gap", 6*time.Second, "The mean time from the start of one fault to that of the next.")
 	flag.Uint64Var(&opts.seed, "seed", 0, "The seed of the faults and of the users' changes. 0 picks one.")
 	flag.DurationVar(&opts.lease, "lease-duration", defaultLease, "The shards' lease duration. Raise it on a machine that stalls for seconds.")
+	flag.BoolVar(&opts.steps, "steps", false, "Build the shards to hand over in steps, as they do in a large ring.")
 	flag.BoolVar(&opts.race, "race", false, "Build the shards with the race detector.")
 	mutate := flag.Bool("mutants", false, "Run broken shards instead, and fail unless each is reported. Arguments select some by name.")
 	flag.Parse()

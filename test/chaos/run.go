@@ -35,10 +35,10 @@ type options struct {
 	seed                 uint64
 	duration, gap, lease time.Duration
 	kinds                []faultKind
-	// race and patches say how the shard program is built.
-	race    bool
-	patches []patch
-	out     io.Writer
+	// race, steps and patches say how the shard program is built.
+	race, steps bool
+	patches     []patch
+	out         io.Writer
 }
 
 // world is all that a run consists of.

@@ -13,6 +13,7 @@ type setup struct {
 	drift, mixedLeases bool
 	lossRate           float64
 	faults             []fault
+	stepSizes          []int
 }
 
 var shardNames = []string{"s-1", "s-11", "s-2", "s-3", "s-4"}
@@ -131,6 +132,7 @@ var (
 // schedule had them all. It leaves out only the cases that docs/protocol.md lists as limits.
 func (w *world) chooseFaults() {
 	w.drift, w.lossRate = w.chance(0.7), pick(w, 0, 0.02, 0.1, 0.3)
+	w.stepSizes = pick(w, nil, []int{0, 1, 3}, []int{2})
 	var all []fault
 	switch w.rand.IntN(4) {
 	case 0:

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/partition"
 )
 
 // These stories pin how much moves and how soon. In virtual time, that does not depend on the machine.
@@ -50,6 +51,31 @@ func TestMovement(t *testing.T) {
 			}
 			w.runFor(lease)
 			w.expectRest(60)
+		},
+		"a newcomer takes one step at a time": func(w *world) {
+			w.askForSteps(5)
+			w.startShard("new")
+			w.expectSteps(5, 6*time.Second+4*loadTime)
+			w.expectRest(15)
+		},
+		"leavers go one step at a time, even if none waits for another": func(w *world) {
+			w.askForSteps(5)
+			for _, old := range w.running() {
+				w.startShard("new-" + old.opts.Name)
+				w.expectSteps(5, time.Second)
+				old.stop()
+			}
+			w.expectSteps(5, 12*loadTime)
+			w.expectRest(60)
+		},
+		"a newcomer that cannot load does not stop the steps": func(w *world) {
+			w.askForSteps(5)
+			stuck := w.startShard("new")
+			stuck.stepSize, stuck.loading = 0, partition.First(60)
+			w.runFor(16*time.Second + loadTime)
+			if status := w.sharders[0].status; status.Moving != 15 {
+				w.fail("the status is %+v", status)
+			}
 		},
 		"an outage moves nothing": func(w *world) {
 			away := w.upTo(4 * lease)
@@ -103,6 +129,27 @@ func restingRing(seed uint64, tracing bool) *world {
 	w.runFor(5*lease + w.upTo(lease))
 	w.seen[gain] = 0
 	return w
+}
+
+func (w *world) askForSteps(size int) {
+	w.stepSizes = []int{size}
+	for _, s := range w.shards {
+		s.stepSize = size
+	}
+	w.runFor(lease)
+}
+
+// expectSteps lets time pass, and fails if more than size partitions are ever closed at once.
+func (w *world) expectSteps(size int, d time.Duration) {
+	for end := w.now + d; w.now < end && w.violation == nil; w.runFor(time.Millisecond) {
+		closed := partition.First(60)
+		for _, s := range w.shards {
+			closed = closed.Minus(s.open().Minus(s.loading))
+		}
+		if closed.Len() > size {
+			w.fail("partitions [%s] are closed at once", closed)
+		}
+	}
 }
 
 func crashLoop(w *world, life time.Duration) {

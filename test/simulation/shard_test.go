@@ -3,13 +3,17 @@ package simulation
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/ringshard/ringshard/internal/membership"
 	"github.com/ringshard/ringshard/internal/partition"
 	"github.com/ringshard/ringshard/internal/protocol"
 )
 
-const gain = "partition gained"
+const (
+	gain     = "partition gained"
+	loadTime = 500 * time.Millisecond
+)
 
 var errNetwork = errors.New("no answer")
 
@@ -36,6 +40,9 @@ type shard struct {
 
 	grant membership.Grant
 	jobs  []*job
+	// stepSize is the step that it asks for. Only a shard that asks for one takes time to load.
+	stepSize int
+	loading  partition.Set
 	// onTheWire are partitions with a write that has not landed yet. It outlives the process.
 	onTheWire []int
 }
@@ -51,6 +58,9 @@ func (w *world) startShard(name string) *shard {
 	s.opts = membership.Options{Ring: ringName, Name: name, LeaseDuration: lease, DrainTimeout: lease * 2 / 3}
 	if w.mixedLeases {
 		s.opts.LeaseDuration = pick(w, lease*2/5, lease, lease*4/3)
+	}
+	if len(w.stepSizes) > 0 {
+		s.stepSize = pick(w, w.stepSizes...)
 	}
 	s.machine = membership.NewMachine(s.opts, s.name, s)
 	s.ringWatch, s.tableWatch = s.watch(s.sendRing), s.watch(s.sendTable)
@@ -149,8 +159,31 @@ func (s *shard) Assign(grant membership.Grant) {
 			}
 		}
 	}
-	w.seen[gain] += grant.Partitions.Minus(s.grant.Partitions).Len()
+	if s.stopping && !grant.Partitions.Empty() && !lost.Empty() && !grant.Fenced {
+		w.count(s.name, "step of a leaver")
+	}
+	gained := grant.Partitions.Minus(s.grant.Partitions)
+	w.seen[gain] += gained.Len()
 	s.grant = grant
+	if s.stepSize > 0 && !gained.Empty() {
+		s.load(gained)
+	}
+}
+
+func (s *shard) load(set partition.Set) {
+	takes := loadTime
+	if s.w.faulty {
+		takes = s.w.upTo(pick(s.w, loadTime, loadTime, lease))
+	}
+	s.loading = s.loading.Union(set)
+	s.w.after(takes, &s.process, func() {
+		s.loading = s.loading.Minus(set)
+		s.step()
+	})
+}
+
+func (s *shard) Progress() membership.Progress {
+	return membership.Progress{Loading: s.loading.Intersect(s.grant.Partitions), Step: s.stepSize}
 }
 
 func (s *shard) startJob(p int) {

@@ -130,7 +130,7 @@ func TestSchedules(t *testing.T) {
 	}
 	want := []string{
 		"request lost", "answer lost", "request delayed", "request repeated", "fence", "resumption after a fence",
-		"write in doubt", "exit with work hanging", "ShardLeft", "ShardDied", "ShardEvicted", "ShardLeaseLost",
+		"step of a leaver", "write in doubt", "exit with work hanging", "ShardLeft", "ShardDied", "ShardEvicted", "ShardLeaseLost",
 	}
 	for _, f := range slices.Concat(commonFaults, leaseFaults, []fault{tableFault, ringFault}) {
 		want = append(want, f.name)

@@ -168,12 +168,16 @@ func (m *member) moves(table *protocol.Table, state State) []Move {
 	report := &m.lease.Report
 	freed, untaken := report.Freed(table.UID, &m.row), report.Untaken(table.UID, &m.row)
 	draining := m.row.Releasing.Minus(freed)
+	loading := report.Unopened(table.UID, &m.row).Minus(untaken)
 	var unseen partition.Set
 	switch {
 	case report.Leaving:
-		// A shard that leaves drains all it has, without waiting to be asked.
+		// A shard that leaves drains all it has without waiting to be asked, unless it goes in steps.
 		draining = m.row.Held().Intersect(report.Held)
-		freed, untaken = m.row.Held().Minus(draining), partition.Set{}
+		freed, untaken, loading = m.row.Held().Minus(draining), partition.Set{}, partition.Set{}
+		if report.Step > 0 {
+			draining = draining.Minus(m.row.Granted)
+		}
 	case report.Table != table.UID || report.Generation < m.row.ReleasingSince:
 		unseen, draining = draining, partition.Set{}
 	}
@@ -182,5 +186,6 @@ func (m *member) moves(table *protocol.Table, state State) []Move {
 		from(draining, ForDrain, fmt.Sprintf("%s to end its work in them (drain timeout %ds)", name, report.DrainSeconds)),
 		from(freed, ForSharder, "the sharder to grant them to another shard"),
 		{To: name, Partitions: Partitions{Ranges: untaken}, WaitingFor: ForGrant, Message: name + " to take them up"},
+		{To: name, Partitions: Partitions{Ranges: loading}, WaitingFor: ForLoad, Message: name + " to list their objects"},
 	}
 }

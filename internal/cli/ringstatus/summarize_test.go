@@ -57,6 +57,9 @@ func TestSummarize(t *testing.T) {
 		"grant untaken": {func(in *Reading) { in.Leases[0].Report.Held.Remove(0) }, "7/1/0 Active GrantSeen:0"},
 		"leaving": {
 			func(in *Reading) { in.Leases[0].Report.Leaving, in.Leases[0].Report.Held = true, partition.Of(0) }, "0/8/0 Leaving Drain:0 Sharder:1-7"},
+		"leaving in steps": {
+			func(in *Reading) { revoke(in, 5); in.Leases[0].Report.Leaving, in.Leases[0].Report.Step = true, 2 }, "6/2/0 Leaving Drain:6-7"},
+		"loading":          {func(in *Reading) { in.Leases[0].Report.Loading.Add(3) }, "7/1/0 Active Load:3"},
 		"a little late":    {func(in *Reading) { in.Leases[0].Renewal -= 7e6 }, "8/0/0 Active"},
 		"silent":           {func(in *Reading) { in.Leases[0].Renewal -= 8e6 }, "0/0/8 Silent LeaseExpiry:0-7"},
 		"released":         {func(in *Reading) { in.Leases[0].Holder = "" }, "0/0/8 Left Sharder:0-7"},

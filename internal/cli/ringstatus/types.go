@@ -80,6 +80,7 @@ const (
 	ForDrain       Wait = "Drain"
 	ForSharder     Wait = "Sharder"
 	ForGrant       Wait = "GrantSeen"
+	ForLoad        Wait = "Load"
 	ForLeaseExpiry Wait = "LeaseExpiry"
 )
 

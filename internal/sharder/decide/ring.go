@@ -33,6 +33,8 @@ type Ring struct {
 	census    census
 	history   history
 	handovers handovers
+	// stepDue is when the next step of a move waits no longer. It is zero while none waits.
+	stepDue time.Time
 
 	// unsure asks for a live read. outage says that the last one, or an eviction, failed.
 	unsure, outage bool
@@ -96,6 +98,10 @@ func (r *Ring) mergeTable(now time.Time, table *protocol.Table) {
 		return
 	}
 	continued := r.table != nil && r.table.UID == table.UID
+	var generation int64
+	if continued {
+		generation = r.table.Generation
+	}
 	r.table, r.tableVersion = table, table.Version
 	for i := range table.Rows {
 		row := &table.Rows[i]
@@ -108,6 +114,9 @@ func (r *Ring) mergeTable(now time.Time, table *protocol.Table) {
 		}
 		if continued && m.row == nil {
 			r.announce(m, row.Shard, EventJoined)
+		}
+		if row.ReleasingSince > generation {
+			r.stepDue = time.Time{}
 		}
 		// A shard that was at work before this sharder came is no newcomer.
 		m.established = m.established || !continued && !row.Granted.Empty()

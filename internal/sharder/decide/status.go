@@ -33,7 +33,7 @@ type Status struct {
 
 	Shards, AvailableShards int
 	// Held, Moving and Unowned add up to the ring's partitions. A partition is moving from its
-	// revocation until its next shard reports it held. One whose shard has gone silent is unowned.
+	// revocation until its next shard reports it loaded. One whose shard has gone silent is unowned.
 	Held, Moving, Unowned int
 	// MovingSince is when the oldest hand-over began. It is zero if there is none.
 	MovingSince time.Time
@@ -48,7 +48,7 @@ type survey struct {
 	silent, owing, waiting, blocking, probation, broken []string
 }
 
-func (r *Ring) status(now time.Time, unwritten bool, deferred int) (*Status, []time.Duration) {
+func (r *Ring) status(now time.Time, unwritten bool, plan *planner.Plan) (*Status, []time.Duration) {
 	s := &Status{RingUID: r.ring.UID, Generation: r.ring.Generation}
 	writeErr := cmp.Or(r.retry[CreateTable].err, r.retry[DeleteTable].err)
 	if !r.table.Serves(r.ring) {
@@ -76,7 +76,7 @@ func (r *Ring) status(now time.Time, unwritten bool, deferred int) (*Status, []t
 	if unwritten {
 		s.Reason, s.Message = ReasonTableNotWritten, fmt.Sprintf("The sharder cannot update the RingAssignment: %.500v.", writeErr)
 	} else {
-		s.Reason, s.Message = r.explain(now, s, &v, deferred)
+		s.Reason, s.Message = r.explain(now, s, &v, plan)
 	}
 	if s.Unowned > 0 {
 		s.Message = fmt.Sprintf("%d of %d partitions are unowned (%s). %s", s.Unowned, r.table.Partitions, brief(unowned), s.Message)
@@ -124,15 +124,16 @@ func (r *Ring) survey(s *Status) survey {
 		case !m.holds():
 		case m.state != shardlease.Alive:
 			v.silent, v.stranded = append(v.silent, name), v.stranded.Union(m.row.Held())
-		case !m.owed.Empty():
-			v.owing = append(v.owing, name)
-			v.moving = v.moving.Union(m.row.Releasing).Union(lease.Report.Untaken(r.table.UID, m.row))
+		default:
+			if moving := m.row.Releasing.Union(lease.Report.Unopened(r.table.UID, m.row)); !moving.Empty() {
+				v.owing, v.moving = append(v.owing, name), v.moving.Union(moving)
+			}
 		}
 	}
 	return v
 }
 
-func (r *Ring) explain(now time.Time, s *Status, v *survey, deferred int) (reason, message string) {
+func (r *Ring) explain(now time.Time, s *Status, v *survey, plan *planner.Plan) (reason, message string) {
 	limit := r.ring.Spec.MaxPartitionsPerShard
 	switch {
 	case len(v.blocking) > 0:
@@ -148,10 +149,12 @@ func (r *Ring) explain(now time.Time, s *Status, v *survey, deferred int) (reaso
 	case !v.unheld.Empty() && limit != nil && s.AvailableShards*int(*limit) < r.table.Partitions:
 		return ReasonTooFewShards, fmt.Sprintf("With maxPartitionsPerShard %d the ring needs %d shards, and has %d. Add shards or raise the limit.",
 			*limit, (r.table.Partitions+int(*limit)-1)/int(*limit), s.AvailableShards)
+	case plan.Later > 0:
+		return ReasonHandingOver, fmt.Sprintf("%d partitions are moving, and wait for a report from: %s. %d more follow in steps.", s.Moving, list(v.owing), plan.Later)
 	case s.Moving > 0 || s.Unowned > 0:
 		return ReasonHandingOver, fmt.Sprintf("%d partitions are moving, and wait for a report from: %s.", s.Moving, list(v.owing))
-	case deferred > 0:
-		return ReasonRebalanceDelayed, fmt.Sprintf("%d partitions move once these new shards have outlasted rebalanceDelay: %s.", deferred, list(v.waiting))
+	case plan.Deferred > 0:
+		return ReasonRebalanceDelayed, fmt.Sprintf("%d partitions move once these new shards have outlasted rebalanceDelay: %s.", plan.Deferred, list(v.waiting))
 	default:
 		return ReasonBalanced, "Every partition is held by its intended shard."
 	}

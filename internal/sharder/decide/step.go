@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -9,6 +10,10 @@ import (
 	"github.com/ringshard/ringshard/internal/protocol"
 	"github.com/ringshard/ringshard/internal/shardlease"
 )
+
+// stepPatience is the longest that a step of a move waits for the one before, so that a shard which
+// cannot load its partitions slows a rebalance down but does not stop it.
+const stepPatience = 5 * time.Second
 
 // Decision is the outcome of a Step.
 type Decision struct {
@@ -30,14 +35,14 @@ func (r *Ring) Step(now time.Time) Decision {
 	r.history.expire(now)
 
 	var next *protocol.Table
-	var deferred int
+	var plan planner.Plan
 	if r.table.Serves(r.ring) {
-		next, deferred = r.plan(now)
+		next, plan = r.plan(now)
 	}
 	d := Decision{Request: r.request(now, next), Events: r.events}
 	r.events = nil
 	if r.ring != nil && d.Request == nil {
-		d.Status, d.Handovers = r.status(now, next != nil, deferred)
+		d.Status, d.Handovers = r.status(now, next != nil, &plan)
 	}
 	d.Wake = r.wake
 	return d
@@ -153,14 +158,14 @@ func (r *Ring) eviction(now time.Time) *Request {
 }
 
 // plan returns the table that should replace the present one, or nil if that is right as it is.
-func (r *Ring) plan(now time.Time) (next *protocol.Table, deferred int) {
+func (r *Ring) plan(now time.Time) (next *protocol.Table, plan planner.Plan) {
 	in := planner.Input{Table: r.table.UID, Generation: r.table.Generation, Partitions: r.table.Partitions}
 	if limit := r.ring.Spec.MaxPartitionsPerShard; limit != nil {
 		in.MaxPerShard = int(*limit)
 	}
 	r.cast(in.MaxPerShard)
 	if r.table.Settling && !r.settled(now) {
-		return nil, 0
+		return nil, plan
 	}
 	in.Expected = r.expected(now)
 
@@ -178,11 +183,18 @@ func (r *Ring) plan(now time.Time) (next *protocol.Table, deferred int) {
 		}
 	}
 
-	plan := planner.Next(in)
+	in.Overdue = !r.stepDue.IsZero() && !now.Before(r.stepDue)
+	plan = planner.Next(in)
+	if plan.Later == 0 {
+		r.stepDue = time.Time{}
+	} else if !in.Overdue {
+		r.stepDue = cmp.Or(r.stepDue, now.Add(stepPatience))
+		r.wakeAt(r.stepDue)
+	}
 	if !r.table.Settling && slices.Equal(plan.Rows, r.table.Rows) {
-		return nil, plan.Deferred
+		return nil, plan
 	}
 	next = new(*r.table)
 	next.Settling, next.Rows = false, plan.Rows
-	return next, plan.Deferred
+	return next, plan
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"regexp"
 	"runtime"
 	"strings"
 	"sync"
@@ -13,6 +14,9 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+
+	"github.com/ringshard/ringshard/internal/partition"
 )
 
 // SentAt is the annotation in which the benchmark writes when it sent a change, in Unix nanoseconds.
@@ -21,11 +25,18 @@ const SentAt = "bench.ringshard.dev/sent-at"
 // Stats is what happened in a subject since it was last asked.
 type Stats struct {
 	Reconciles int
-	// FirstReconcile and LastOpened are zero if there was none.
-	FirstReconcile, LastOpened time.Time
-	Changes                    []Change
+	// FirstReconcile is zero if there was none.
+	FirstReconcile time.Time
+	Openings       []Opening
+	Changes        []Change
 	// LiveHeap is set if it was asked for, since it takes a garbage collection.
 	LiveHeap uint64
+}
+
+// Opening is the start of work in some partitions.
+type Opening struct {
+	Partitions partition.Set
+	At         time.Time
 }
 
 // Change is a reconcile of a Secret that was changed after the subject was last asked.
@@ -52,12 +63,16 @@ func (r *recorder) reconciled(secret string, sent time.Time) {
 	}
 }
 
+var opened = regexp.MustCompile(`"Opened partitions".*"partitions"="([^"]*)"`)
+
 // logger prints through out, and takes the time at which the library says that it opened partitions.
 func (r *recorder) logger(out func(string)) logr.Logger {
 	return funcr.New(func(prefix, args string) {
-		if strings.Contains(args, "Opened partitions") {
+		if match := opened.FindStringSubmatch(args); match != nil {
+			partitions, err := partition.Parse(match[1])
+			utilruntime.Must(err)
 			r.mu.Lock()
-			r.stats.LastOpened = time.Now()
+			r.stats.Openings = append(r.stats.Openings, Opening{Partitions: partitions, At: time.Now()})
 			r.mu.Unlock()
 		}
 		out(prefix + " " + args)

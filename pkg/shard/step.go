@@ -1,0 +1,17 @@
+package shard
+
+const (
+	// stepObjects is about as many objects as can be listed in half a second.
+	stepObjects = 8000
+	// maxSteps bounds the steps in which a whole ring moves. The API server scans every object of a
+	// resource for each, so smaller ones would cost much and save little.
+	maxSteps = 16
+)
+
+// stepFor returns how many partitions make a step of about this many objects, or 0 if all of them fit.
+func stepFor(objects, density float64, partitions int) int {
+	if density*float64(partitions) <= objects {
+		return 0
+	}
+	return max(int(objects/density), (partitions+maxSteps-1)/maxSteps)
+}
