@@ -20,6 +20,8 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/ringshard/ringshard/internal/wakeup"
 )
 
 // SecretName names the Secret, in the sharder's namespace, that holds the authorities.
@@ -101,10 +103,7 @@ func (k *Keeper) sync(ctx context.Context) error {
 	k.current.Store(&state{shared, serving})
 	expiry.Set(float64(shared[0].cert.NotAfter.Unix()))
 	log.FromContext(ctx).Info("Issued a webhook certificate", "host", k.host, "expires", shared[0].cert.NotAfter)
-	select {
-	case k.changed <- struct{}{}:
-	default:
-	}
+	wakeup.Send(k.changed)
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/ringshard/ringshard/internal/placement"
+	"github.com/ringshard/ringshard/internal/wakeup"
 )
 
 const (
@@ -85,14 +86,7 @@ func (b *backlog) change(f func()) {
 	b.mu.Lock()
 	f()
 	b.mu.Unlock()
-	signal(b.wake)
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	wakeup.Send(b.wake)
 }
 
 func (b *backlog) add(it item) {
@@ -101,7 +95,7 @@ func (b *backlog) add(it item) {
 		it.created = it.created || b.items[uid].created
 		b.items[uid] = it
 		if it.unsure && len(b.items) >= siftFrom {
-			signal(b.crowded)
+			wakeup.Send(b.crowded)
 		}
 		if len(b.items) > maxBacklog {
 			b.items = map[types.UID]item{}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/ringshard/ringshard/internal/partition"
 	"github.com/ringshard/ringshard/internal/placement"
+	"github.com/ringshard/ringshard/internal/watcherr"
 )
 
 const (
@@ -58,7 +59,7 @@ func (r *Run) watch(ctx context.Context, resource schema.GroupVersionResource, s
 		switch {
 		case err == nil || ctx.Err() != nil:
 			backoff, failures = watchBackoff, 0
-		case apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge):
+		case watcherr.Expired(err):
 			version = ""
 		default:
 			log.FromContext(ctx).V(1).Info("Watch failed", "resource", resource.GroupResource(), "error", err)

@@ -16,6 +16,7 @@ import (
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/partition"
 	"github.com/ringshard/ringshard/internal/protocol"
+	"github.com/ringshard/ringshard/internal/wakeup"
 )
 
 // Member is one process's place in a ring. It connects a Machine to the API server and the clock.
@@ -50,8 +51,8 @@ func New(config *rest.Config, opts Options, workload Workload, log logr.Logger) 
 }
 
 // Run takes part in the ring until ctx ends, and then drains while it goes on renewing, releases
-// its Lease and returns nil. If work is still Busy at twice the drain timeout it returns an error
-// without releasing, and the process must exit. Run may be called once.
+// its Lease and returns nil. If work is still Busy twice the drain timeout after its partition was
+// taken away, it returns an error without releasing, and the process must exit. Run may be called once.
 func (m *Member) Run(ctx context.Context) error {
 	var goroutines sync.WaitGroup
 	io, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -130,10 +131,7 @@ func (m *Member) publish(watchErr error) {
 
 // Wake says that the workload's Ready or Busy may have changed. It never blocks.
 func (m *Member) Wake() {
-	select {
-	case m.wake <- struct{}{}:
-	default:
-	}
+	wakeup.Send(m.wake)
 }
 
 // Writable reports whether the shard may write right now. It takes no lock, and does not rely on

@@ -24,6 +24,7 @@ import (
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/partition"
+	"github.com/ringshard/ringshard/internal/wakeup"
 )
 
 // Tenures gives each held partition a number, and the others zero. A partition that is lost and
@@ -99,7 +100,7 @@ func (c *Cache) Want(want *Tenures) {
 	defer c.mu.Unlock()
 	c.want = want
 	for i := range c.informers {
-		signal(i.wantChanged)
+		wakeup.Send(i.wantChanged)
 	}
 }
 
@@ -213,12 +214,4 @@ func (c *Cache) setProblem(i *informer, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.informers[i].lastErr = err
-}
-
-// signal wakes whoever waits on ch, which has a buffer of one.
-func signal(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
 }

@@ -11,6 +11,8 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/ringshard/ringshard/internal/watcherr"
 )
 
 var cachedObjects = prometheus.NewGaugeVec(prometheus.GaugeOpts{
@@ -164,7 +166,7 @@ func (f *feed) stopListing() {
 
 func (f *feed) watchEnded(ctx context.Context, err error) {
 	f.watch.stop()
-	if expired(err) {
+	if watcherr.Expired(err) {
 		klog.FromContext(ctx).Info("The watch has expired, so all held partitions are listed again", "kind", f.kind.String(), "reason", err.Error())
 		f.stale = true
 		f.stopListing() // It is of the gained partitions only.

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	toolscache "k8s.io/client-go/tools/cache"
+
+	"github.com/ringshard/ringshard/internal/wakeup"
 )
 
 // latch is a toolscache.DoneChecker.
@@ -39,7 +41,7 @@ func (l *listener) push(n notification) {
 	l.mu.Lock()
 	l.pending = append(l.pending, n)
 	l.mu.Unlock()
-	signal(l.wake)
+	wakeup.Send(l.wake)
 }
 
 // then calls f once the handler has been given all that was pushed so far.
@@ -51,7 +53,7 @@ func (l *listener) close() {
 	l.mu.Lock()
 	l.closed = true
 	l.mu.Unlock()
-	signal(l.wake)
+	wakeup.Send(l.wake)
 }
 
 func (l *listener) run(ctx context.Context, resync func(*listener)) {

@@ -150,9 +150,3 @@ func asObject(item any) (client.Object, error) {
 	}
 	return obj, nil
 }
-
-// expired reports whether a watch cannot go on from where it was.
-func expired(err error) bool {
-	return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) ||
-		apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
-}

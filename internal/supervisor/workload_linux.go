@@ -16,6 +16,7 @@ import (
 	"github.com/ringshard/ringshard/internal/protocol"
 	"github.com/ringshard/ringshard/internal/supervisor/child"
 	"github.com/ringshard/ringshard/internal/supervisor/restart"
+	"github.com/ringshard/ringshard/internal/wakeup"
 )
 
 // workload connects a restart.Policy to the Member, the child and the clock.
@@ -61,10 +62,7 @@ func (w *workload) change(apply func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	apply()
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
+	wakeup.Send(w.wake)
 }
 
 // supervise carries out the policy until ctx ends, and then kills the child if there still is one.

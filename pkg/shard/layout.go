@@ -17,6 +17,7 @@ import (
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/partition"
 	"github.com/ringshard/ringshard/internal/placement"
+	"github.com/ringshard/ringshard/internal/wakeup"
 )
 
 const layoutRetryPeriod = 2 * time.Second
@@ -112,10 +113,7 @@ func (l *layouts) offer(ring *v1alpha1.ControllerRing) {
 		return
 	}
 	l.ring = ring
-	select {
-	case l.offered <- struct{}{}:
-	default:
-	}
+	wakeup.Send(l.offered)
 }
 
 // run calls changed after each new layout, and tries again while either step fails.
