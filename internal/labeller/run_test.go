@@ -48,10 +48,10 @@ func duringAudit(t *testing.T, cluster *testenv.Cluster) (r *Run, root, child *p
 	auditing := make(chan struct{}, 1)
 	proxy.Intercept(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
 		switch {
-		case req.URL.Query().Has("sendInitialEvents"):
+		case req.URL.Query().Get("limit") == strconv.Itoa(pageSize):
 			auditing <- struct{}{}
 			<-req.Context().Done()
-		case req.URL.Query().Has("watch"), req.URL.Query().Get("limit") == strconv.Itoa(pageSize):
+		case req.URL.Query().Has("watch"):
 			<-req.Context().Done()
 		case strings.HasSuffix(req.URL.Path, "/"+unreadable):
 			w.WriteHeader(http.StatusInternalServerError)

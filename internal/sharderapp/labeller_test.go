@@ -159,7 +159,7 @@ var _ = Describe("The labeller", func() {
 		lagging := rest.CopyConfig(sharderConfig)
 		lagging.Wrap(func(next http.RoundTripper) http.RoundTripper {
 			return roundTripper(func(req *http.Request) (*http.Response, error) {
-				if path.Base(req.URL.Path) == "secrets" && req.URL.Query().Has("watch") && !req.URL.Query().Has("sendInitialEvents") && !expired.Swap(true) {
+				if path.Base(req.URL.Path) == "secrets" && req.URL.Query().Has("watch") && !expired.Swap(true) {
 					select {
 					case <-expire:
 					case <-req.Context().Done():
