@@ -7,6 +7,8 @@ type figure struct {
 	AtMost  *float64 `json:"atMost,omitempty"`
 	AtLeast *float64 `json:"atLeast,omitempty"`
 	Always  bool     `json:"always,omitempty"`
+	// Difference says that it can be zero or less, so that a ratio of two means nothing.
+	Difference bool `json:"difference,omitempty"`
 }
 
 var (
@@ -14,16 +16,17 @@ var (
 	listedPerMoved     = figure{Name: "Objects listed in a scale-out, per object moved", AtMost: new(1.0), Always: true}
 	reconciledPerMoved = figure{Name: "Reconciles in a scale-out, per Secret moved", AtMost: new(1.0), Always: true}
 	scaleOutFloor      = figure{Name: "Floor: a bare client lists what moves", Unit: "s"}
+	plainFloor         = figure{Name: "The same without compression", Unit: "s"}
 	scaleOutTime       = figure{Name: "Scale-out: table's change to last partition open", Unit: "s"}
-	scaleOutExcess     = figure{Name: "Scale-out, less twice the floor", Unit: "s", AtMost: new(0.25)}
+	scaleOutExcess     = figure{Name: "Scale-out, less twice the floor", Unit: "s", AtMost: new(0.25), Difference: true}
 	scaleInTime        = figure{Name: "Scale-in: SIGTERM to last partition open", Unit: "s"}
 	unownedTime        = figure{Name: "Longest time of a partition without an owner in either", Unit: "s"}
-	unownedExcess      = figure{Name: "That, less the floor", Unit: "s", AtMost: new(0.25)}
+	unownedExcess      = figure{Name: "That, less the floor", Unit: "s", AtMost: new(0.25), Difference: true}
 	rolloutReconciles  = figure{Name: "Reconciles in a rolling update, per Secret", AtMost: new(1.25)}
 	scaleOutWait       = figure{Name: "Longest wait of a user's change in a scale-out", Unit: "s", AtMost: new(1.0)}
 	rolloutWait        = figure{Name: "Longest wait of a user's change in a paced rolling update", Unit: "s", AtMost: new(1.0)}
 	hastyRolloutWait   = figure{Name: "The same when the steps do not wait for each other", Unit: "s", AtMost: new(1.0)}
-	crashExcess        = figure{Name: "Crash to first reconcile, less the lease duration", Unit: "s", AtMost: new(1.0), Always: true}
+	crashExcess        = figure{Name: "Crash to first reconcile, less the lease duration", Unit: "s", AtMost: new(1.0), Always: true, Difference: true}
 	steadyLatency      = figure{Name: "Change to reconcile at rest, p99", Unit: "ms"}
 	rebalanceLatency   = figure{Name: "Change to reconcile of objects that stay in a scale-out, p99", Unit: "ms"}
 	floorLatency       = figure{Name: "Change to reconcile with no move, while a bare client lists, p99", Unit: "ms"}
@@ -38,11 +41,14 @@ var (
 	cpuOverhead   = figure{Name: "CPU per reconcile of one shard, against unsharded", Unit: "×", AtMost: new(1.05)}
 
 	auditTime       = figure{Name: "Sharder's start to Ready, all labels being right", Unit: "s"}
+	busyAuditTime   = figure{Name: "The same while 50 Secrets a second change", Unit: "s"}
 	sharderRSS      = figure{Name: "Sharder's peak RSS", Unit: "MiB", AtMost: new(64.0)}
 	sharderCPUShare = figure{Name: "Sharder's CPU under churn, against the shards'", Unit: "×", AtMost: new(0.1)}
 	webhookP99      = figure{Name: "Webhook handler, p99 (bucket's upper bound)", Unit: "ms", AtMost: new(1.0)}
 	webhookCalls    = figure{Name: "Webhook calls in 2,000 ordinary updates", AtMost: new(0.0), Always: true}
 	bareRate        = figure{Name: "Patches of a bare client, 16 at once", Unit: "/s"}
+	labellingRate   = figure{Name: "Patches of a first labelling", Unit: "/s"}
+	labellingRSS    = figure{Name: "Sharder's peak RSS in a first labelling", Unit: "MiB", AtMost: new(64.0)}
 	labellingRatio  = figure{Name: "Rate of first labelling, against a bare client", Unit: "×", AtLeast: new(0.8)}
 
 	bareWriteCPU = figure{Name: "API server's CPU per write, no ring and no watcher", Unit: "ms"}

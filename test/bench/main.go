@@ -114,6 +114,7 @@ func (b *bench) run(sizes []int, only string) (err error) {
 			b.section("api-server", b.apiServerCost)
 		}
 	}
+	b.section("label-all", b.labelAll)
 	return nil
 }
 
@@ -143,7 +144,7 @@ func (b *bench) repeated(measure func()) func() {
 }
 
 func (b *bench) await(condition func(context.Context) error) {
-	check(testenv.Await(b.ctx, 10*time.Minute, condition))
+	check(testenv.Await(b.ctx, 30*time.Minute, condition))
 }
 
 // pause lets time pass for a rate to be measured, or for the machine to fall quiet.

@@ -19,7 +19,8 @@ func (r *results) plots() map[string]string {
 		at := func(label string, f figure, baseline bool) bar {
 			return bar{label: fmt.Sprintf("%d Secrets: %s", size, label), series: r.find(f.Name, size), baseline: baseline}
 		}
-		rebalance = append(rebalance, at("floor", scaleOutFloor, true), at("scale-out", scaleOutTime, false), at("scale-in", scaleInTime, false))
+		rebalance = append(rebalance, at("floor", scaleOutFloor, true), at("scale-out", scaleOutTime, false), at("scale-in", scaleInTime, false),
+			at("longest unowned", unownedTime, false))
 		memory = append(memory, at("unsharded", unshardedHeap, true), at("largest of 4 shards", largestHeap, false))
 		for _, clients := range []int{1, 8, 64} {
 			for _, way := range []string{"unfiltered", "by partition"} {

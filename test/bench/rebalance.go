@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/internal/membership"
@@ -19,20 +20,26 @@ import (
 )
 
 // floor is how long a bare client takes to list exactly these partitions, and how many Secrets they have.
-func (b *bench) floor(partitions partition.Set) (seconds float64, secrets int) {
+func (b *bench) floor(bare client.Client, partitions partition.Set) (seconds float64, secrets int) {
 	var samples []float64
 	for range 3 {
 		list, began := &corev1.SecretList{}, time.Now()
 		var group errgroup.Group
 		for _, into := range []client.ObjectList{list, &corev1.ConfigMapList{}} {
 			group.Go(func() error {
-				return b.cluster.Client.List(b.ctx, into, &client.ListOptions{Raw: &metav1.ListOptions{LabelSelector: partitions.Selector(ringLabel)}})
+				return bare.List(b.ctx, into, &client.ListOptions{Raw: &metav1.ListOptions{LabelSelector: partitions.Selector(ringLabel)}})
 			})
 		}
 		check(group.Wait())
 		samples, secrets = append(samples, time.Since(began).Seconds()), len(list.Items)
 	}
 	return median(samples), secrets
+}
+
+func (b *bench) uncompressed() client.Client {
+	config := rest.CopyConfig(b.cluster.Config)
+	config.DisableCompression = true
+	return must(client.New(config, client.Options{Scheme: b.cluster.Client.Scheme(), Mapper: b.cluster.Client.RESTMapper()}))
 }
 
 func (b *bench) apiMetrics() testenv.Metrics { return must(b.cluster.Metrics(b.ctx)) }
@@ -58,9 +65,11 @@ func (f *fleet) scaleOutAndIn(atFour func()) {
 		moved = f.settle()[newcomer]
 	})
 	stats, objectsListed := f.stats(f.all()...), listed(f.apiMetrics())-listed(before)
-	floor, secrets := f.floor(moved)
+	floor, secrets := f.floor(f.cluster.Client, moved)
+	plain, _ := f.floor(f.uncompressed(), moved)
 	took, unownedOut := out.until(stats.Openings)
 	f.record(scaleOutFloor, floor)
+	f.record(plainFloor, plain)
 	f.record(scaleOutTime, took)
 	f.record(scaleOutExcess, took-2*floor)
 	f.record(listedPerMoved, objectsListed/float64(2*secrets))
@@ -137,7 +146,7 @@ func (f *fleet) latency() {
 	// The same probes with no rebalance, while the API server is busy with the same lists.
 	f.stats(f.all()...)
 	began = time.Now()
-	f.probing(func() { f.floor(moved) })
+	f.probing(func() { f.floor(f.cluster.Client, moved) })
 	f.settle()
 	f.record(floorLatency, 1000*quantile(waits(f.stats(f.all()...).Changes, began, everyChange), 0.99))
 }

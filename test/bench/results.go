@@ -117,6 +117,19 @@ func (r *results) sizes() (sizes []int) {
 	return sizes
 }
 
+// growth compares a time or a memory at the largest size with first, which is at the smallest.
+func (r *results) growth(first *series) string {
+	last := r.find(first.Name, slices.Max(r.sizes()))
+	if last == nil || last == first || first.Difference || !slices.Contains([]string{"s", "ms", "MiB"}, first.Unit) {
+		return ""
+	}
+	factor := median(last.Samples) / median(first.Samples)
+	if factor > float64(last.Secrets)/float64(first.Secrets) {
+		return short(factor) + " × **faster than the job**"
+	}
+	return short(factor) + " ×"
+}
+
 // table has a row for each figure, with the median and the range at each size.
 func (r *results) table() string {
 	var sized, unsized strings.Builder
@@ -124,7 +137,7 @@ func (r *results) table() string {
 	for _, size := range r.sizes() {
 		fmt.Fprintf(&sized, " %d Secrets |", size)
 	}
-	sized.WriteString("\n|---|---|---|" + strings.Repeat("---|", len(r.sizes())) + "\n")
+	sized.WriteString(" Growth |\n|---|---|---|---|" + strings.Repeat("---|", len(r.sizes())) + "\n")
 	unsized.WriteString("| Figure | Unit | Target | Result |\n|---|---|---|---|\n")
 	done := map[string]bool{}
 	for _, s := range r.Series {
@@ -138,7 +151,7 @@ func (r *results) table() string {
 			for _, size := range r.sizes() {
 				fmt.Fprintf(&sized, " %s |", r.find(s.Name, size).cell())
 			}
-			sized.WriteString("\n")
+			fmt.Fprintf(&sized, " %s |\n", r.growth(s))
 		}
 	}
 	return r.Machine + ". Medians, with the range of the repeats.\n\n" + sized.String() + "\n" + unsized.String()

@@ -34,9 +34,7 @@ func (b *bench) measureRing(first bool) {
 	b.record(sharderRSS, peakRSS(sharder))
 	b.section("rollout", b.repeated(func() { f.rollout(true) }))
 	b.section("hasty-rollout", b.repeated(func() { f.rollout(false) }))
-	if first {
-		b.section("crash", b.repeated(f.crash))
-	}
+	b.section("crash", b.repeated(f.crash))
 	f.stop()
 	if first {
 		b.section("throughput", f.throughput)

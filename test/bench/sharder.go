@@ -57,6 +57,7 @@ func (b *bench) labelling() {
 		b.awaitReady(ring)
 		took := time.Since(began).Seconds()
 		profiled()
+		b.record(labellingRSS, peakRSS(sharder))
 
 		for i := range 250 {
 			check(b.createPair(b.ctx, space, fmt.Sprintf("new-%d-%d", repeat, i), map[string]string{"new": "yes"}))
@@ -69,10 +70,22 @@ func (b *bench) labelling() {
 		after := patchAll()
 		bare := (before + after) / 2
 		b.record(labellingRatio, bare/took)
+		b.record(labellingRate, 2*pairs/took)
 		b.record(bareRate, 2*pairs/bare)
 		before = after
 	}
 	b.deleteAll(space)
+}
+
+// labelAll times a second ring over all Secrets. It makes every object larger, so it comes last, and once.
+func (b *bench) labelAll() {
+	sharder, ring := b.startSharder(), newRing("second", namespace)
+	began := time.Now()
+	check(b.cluster.Client.Create(b.ctx, ring))
+	b.awaitReady(ring)
+	b.record(labellingRate, float64(2*b.secrets)/time.Since(began).Seconds())
+	b.record(labellingRSS, peakRSS(sharder))
+	b.retire(sharder)
 }
 
 func (b *bench) deleteAll(namespace string, opts ...client.DeleteAllOfOption) {
@@ -94,16 +107,20 @@ func upperQuantile(m testenv.Metrics, name string, q float64) float64 {
 	panic(failure{fmt.Errorf("no bucket of %s holds quantile %v", name, q)})
 }
 
-// audit times a sharder that starts and finds every label right.
+// audit times a sharder that starts and finds every label right, in a quiet cluster and in a busy one.
 func (b *bench) audit() {
-	ring := newRing(ringName, namespace)
-	check(b.cluster.Client.Create(b.ctx, ring))
-	began := time.Now()
-	sharder := b.startSharder()
-	b.awaitReady(ring)
-	b.record(auditTime, time.Since(began).Seconds())
-	b.record(sharderRSS, peakRSS(sharder))
-	b.retire(sharder)
+	measure := func(f figure) {
+		ring := newRing(ringName, namespace)
+		check(b.cluster.Client.Create(b.ctx, ring))
+		began := time.Now()
+		sharder := b.startSharder()
+		b.awaitReady(ring)
+		b.record(f, time.Since(began).Seconds())
+		b.record(sharderRSS, peakRSS(sharder))
+		b.retire(sharder)
+	}
+	measure(auditTime)
+	b.probing(func() { measure(busyAuditTime) })
 }
 
 // manyRings gives one sharder a hundred rings over the same two resources.
