@@ -39,7 +39,7 @@ spec:
       annotations:
         summary: The sharder cannot label some objects of ring {{ $labels.ring }}, so no shard sees them.
     - alert: RingshardPartitionsNotOpening
-      expr: max by (ring) (ringshard_shard_partitions_held - ringshard_shard_partitions_open) > 0
+      expr: max by (ring, pod) (ringshard_shard_partitions_held - ringshard_shard_partitions_open) > 0
       for: 5m
       labels:
         severity: critical

@@ -158,12 +158,14 @@ func (m *Machine) checkLeaving(now time.Time) {
 	t := m.tenure
 	switch {
 	case t == nil:
-	case m.ring == nil, m.ring.UID != t.ring.UID, m.stopping && m.grant.Fenced:
+	case m.ring == nil, m.ring.UID != t.ring.UID:
 		t.leaving, t.lingerUntil = true, time.Time{}
-	case m.stopping && !t.leaving:
-		if t.leaving = true; m.progress.Step > 0 {
-			t.lingerUntil = now.Add(m.opts.DrainTimeout)
-		}
+	case !m.stopping:
+	case m.grant.Fenced, m.workload.Progress().Step == 0, t.lease.Successor:
+		// A successor can join only after this membership, so steps would go to the others and come back.
+		t.leaving, t.lingerUntil = true, time.Time{}
+	case !t.leaving:
+		t.leaving, t.lingerUntil = true, now.Add(m.opts.DrainTimeout)
 	}
 }
 

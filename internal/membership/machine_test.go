@@ -177,6 +177,14 @@ func TestMachine(t *testing.T) {
 			b.pass(0)
 			check(b.assigned.Partitions.Empty(), "waits for nothing")
 		},
+		"a stop in steps whose workload no longer asks for them": func(b *bench, check func(bool, string)) {
+			b.step = 2
+			b.Stop()
+			b.pass(time.Second)
+			b.step = 0
+			b.pass(0)
+			check(b.assigned.Partitions.Empty(), "waits for nothing")
+		},
 		"another ring's table": func(b *bench, check func(bool, string)) {
 			table := *b.table
 			table.RingUID = "other"

@@ -130,7 +130,8 @@ func Next(in Input) Plan {
 		}
 	}
 
-	// Leavers go first: they cannot wait long.
+	// Leavers go first, since they cannot wait long, and one that has begun is finished.
+	slices.SortStableFunc(leavers, func(a, b taker) int { return cmp.Compare(a.load, b.load) })
 	step := step{moving: moving(in.Table, leavers) + moving(in.Table, takers), overdue: in.Overdue}
 	for _, t := range leavers {
 		revoke(t.row, highest(t.row.Granted, step.take(t.load, int(t.report.Step))))

@@ -64,6 +64,7 @@ func TestNext(t *testing.T) {
 		"nor does a frozen shard":           {Input{Members: []Member{stepping(Active, "0-5", 1), member(Frozen, "/7"), stepping(Active, "6", 0)}}, "0-4/5 /7 6"},
 		"small surpluses share a step":      {Input{Members: []Member{stepping(Active, "0-3", 4), stepping(Active, "4-7", 4), empty, empty}}, "0-1/2-3 4-5/6-7 - -"},
 		"a leaver goes first, in steps":     {Input{Members: []Member{stepping(Active, "0-5", 1), stepping(Leaving, "6-7", 1), empty}}, "0-5 6/7 -"},
+		"the one with least left":           {Input{Members: []Member{stepping(Leaving, "0-5", 1), stepping(Leaving, "6-7", 1), empty}}, "0-5 6/7 -"},
 		"but at once where it is loading":   {Input{Members: []Member{stepping(Leaving, "0-7", 1, 0, 1, 2), empty}}, "3-7/0-2 -"},
 		"no step holds up a free partition": {Input{Members: []Member{stepping(Active, "0", 1, 0), stepping(Ended, "1-7", 1)}}, "0-7"},
 		"a lowered limit":                   {Input{MaxPerShard: 3, Members: []Member{member(Active, "0-7")}}, "0-2/3-7"},

@@ -59,11 +59,11 @@ func newInformer(
 	// Watch error handlers take a reflector, to name the type. This one is never run either.
 	i.reflector = toolscache.NewReflector(lw, example, i.GetStore(), 0)
 	_ = i.SetWatchErrorHandlerWithContext(toolscache.DefaultWatchErrorHandler)
-	i.view = view{label: c.label(), store: i.GetStore(), notify: func(n notification) {
+	i.view = newView(c.label(), i.GetStore(), func(n notification) {
 		for _, l := range i.listeners {
 			l.push(n)
 		}
-	}}
+	})
 	return i
 }
 

@@ -24,7 +24,7 @@ type view struct {
 	size, peak int
 	have       Tenures
 	// members has the store's objects by partition, so that a drop need not look at those that stay.
-	members [partition.Max]map[client.Object]struct{}
+	members map[int]map[client.Object]struct{}
 	// resumeAt is where the watch goes on: no partition is known less far.
 	resumeAt string
 	// watermarks says how far a partition is known, where that is beyond resumeAt.
@@ -51,6 +51,10 @@ func after(a, b string) bool {
 
 // reached reports whether resource version a is known to be b or later.
 func reached(a, b string) bool { return a == b || after(a, b) }
+
+func newView(label string, store toolscache.Store, notify func(notification)) view {
+	return view{label: label, store: store, notify: notify, members: map[int]map[client.Object]struct{}{}}
+}
 
 func (v *view) partitionOf(obj client.Object) int {
 	if p, ok := partition.ParseLabel(obj.GetLabels()[v.label]); ok {
@@ -108,7 +112,8 @@ func (v *view) drop(want *Tenures) bool {
 		for obj := range v.members[p] {
 			v.forget(obj)
 		}
-		v.have[p], v.watermarks[p], v.members[p] = 0, "", nil
+		delete(v.members, p)
+		v.have[p], v.watermarks[p] = 0, ""
 	}
 	// A map keeps the memory of its largest size. Readers wait while it is rebuilt, so that is done seldom.
 	if v.size <= v.peak/2 {

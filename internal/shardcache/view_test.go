@@ -93,11 +93,7 @@ func stored(v *view) []client.Object {
 }
 
 func newTestView(handler toolscache.ResourceEventHandler) *view {
-	return &view{
-		label:  testLabel,
-		store:  toolscache.NewStore(toolscache.MetaNamespaceKeyFunc),
-		notify: func(n notification) { n(handler) },
-	}
+	return new(newView(testLabel, toolscache.NewStore(toolscache.MetaNamespaceKeyFunc), func(n notification) { n(handler) }))
 }
 
 func TestViewFollowsAnyInterleaving(t *testing.T) {
@@ -159,8 +155,12 @@ func TestViewFollowsAnyInterleaving(t *testing.T) {
 			},
 			"": func(t *rapid.T) {
 				objects := stored(v)
-				if len(objects) != v.size {
-					t.Fatalf("size is %d with %d objects", v.size, len(objects))
+				members := 0
+				for _, set := range v.members {
+					members += len(set)
+				}
+				if len(objects) != v.size || members != v.size {
+					t.Fatalf("size is %d with %d objects and %d members", v.size, len(objects), members)
 				}
 				for _, obj := range objects {
 					if !want.Held().Has(v.partitionOf(obj)) {
@@ -227,4 +227,15 @@ func TestViewTellsHandlers(t *testing.T) {
 	server.write("new", 0)
 	v.replace(server.list(want.Held(), want), &want)
 	expect("list after an expired watch", "add new false", "delete short-lived")
+}
+
+func TestViewSurvivesAReaderThatEditsALabel(t *testing.T) {
+	v, server, want := newTestView(toolscache.ResourceEventHandlerFuncs{}), history{{}}, Tenures{0: 1}
+	server.write("edited", 0)
+	v.splice(server.list(partition.Of(0), want), &want)
+	stored(v)[0].SetLabels(nil)
+	v.drop(&Tenures{})
+	if left := stored(v); len(left) > 0 {
+		t.Errorf("%v is left", left)
+	}
 }

@@ -219,6 +219,8 @@ type workload struct{ s *shard }
 
 func (workload) Ready() error { return nil }
 
+func (workload) Progress() membership.Progress { return membership.Progress{} }
+
 func (w workload) Assign(grant membership.Grant) {
 	s, r := w.s, w.s.ring
 	r.locked(func() {

@@ -20,9 +20,9 @@ var gauges = []struct {
 		func(s *decide.Status) float64 { return float64(s.Shards) }},
 	{describe("available_shards", "Shards that are alive and can be given partitions."),
 		func(s *decide.Status) float64 { return float64(s.AvailableShards) }},
-	{describe("partitions_held", "Partitions that a live shard has been granted and has reported held."),
+	{describe("partitions_held", "Partitions that a live shard has been granted and has reported loaded."),
 		func(s *decide.Status) float64 { return float64(s.Held) }},
-	{describe("partitions_moving", "Partitions that are being released, or are granted and not yet reported held."),
+	{describe("partitions_moving", "Partitions that are being released, or are granted and not yet reported loaded."),
 		func(s *decide.Status) float64 { return float64(s.Moving) }},
 	{describe("partitions_unowned", "Partitions that have no shard, or one that has gone silent."),
 		func(s *decide.Status) float64 { return float64(s.Unowned) }},
@@ -43,7 +43,7 @@ var ringMetrics = &collector{
 	statuses: map[string]termStatus{},
 	handovers: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name:    "ringshard_ring_handover_duration_seconds",
-		Help:    "Time from the revocation or grant of a group of partitions until their new shards have reported them held.",
+		Help:    "Time from the revocation or grant of a group of partitions until their new shards have reported them loaded.",
 		Buckets: []float64{.01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 20, 40},
 	}, []string{"ring"}),
 }

@@ -97,7 +97,11 @@ var _ = Describe("A large move", func() {
 		a := ring.start("a", inSteps, drainTimeout(3*time.Second))
 		ring.reconciledByHolders(all)
 		Eventually(balanced).Should(HavePrefix("Every partition"))
-		withoutSharder(a.stop)
+		withoutSharder(func() {
+			began := time.Now()
+			a.stop()
+			Expect(time.Since(began)).To(BeNumerically(">=", 3*time.Second))
+		})
 	})
 
 	It("goes on with the replay of one step while the next cannot be loaded", func() {

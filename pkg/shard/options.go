@@ -29,7 +29,7 @@ type Options struct {
 	// context is cancelled, and after as long again the manager stops with an error. The default is
 	// 10 seconds. Twice this must fit into the manager's GracefulShutdownTimeout and the pod's grace
 	// period. In a large ring it is also the longest that a stopping shard works on while its
-	// partitions are handed over in steps.
+	// partitions are handed over in steps, so allow three times there.
 	DrainTimeout time.Duration
 
 	// Cache configures the cache of ring types. A manager does not reveal its own cache options, so

@@ -79,6 +79,9 @@ func (s *shard) Start(ctx context.Context) error {
 	membershipCtx, leave := context.WithCancel(ctx)
 	defer leave()
 
+	// A manager that loses its leadership stops the cache at once. It is then empty, and asks for no steps.
+	defer context.AfterFunc(s.router.life, s.member.Wake)()
+
 	var running sync.WaitGroup
 	failure := make(chan error, 1)
 	running.Go(func() { s.layouts.run(work, s.layoutChanged) })

@@ -53,23 +53,32 @@ func TestMovement(t *testing.T) {
 			w.expectRest(60)
 		},
 		"a newcomer takes one step at a time": func(w *world) {
-			w.askForSteps(5)
+			w.askForSteps()
 			w.startShard("new")
-			w.expectSteps(5, 6*time.Second+4*loadTime)
+			w.expectSteps(6*time.Second+4*loadTime)
 			w.expectRest(15)
 		},
 		"leavers go one step at a time, even if none waits for another": func(w *world) {
-			w.askForSteps(5)
+			w.askForSteps()
 			for _, old := range w.running() {
 				w.startShard("new-" + old.opts.Name)
-				w.expectSteps(5, time.Second)
+				w.expectSteps(time.Second)
 				old.stop()
 			}
-			w.expectSteps(5, 12*loadTime)
+			w.expectSteps(12*loadTime)
 			w.expectRest(60)
 		},
+		"a successor inherits from a leaver that would go in steps": func(w *world) {
+			w.askForSteps()
+			old := w.shards[0]
+			w.startShard(old.opts.Name)
+			w.runFor(time.Second + w.upTo(lease))
+			old.stop()
+			w.runFor(lease)
+			w.expectRest(20)
+		},
 		"a newcomer that cannot load does not stop the steps": func(w *world) {
-			w.askForSteps(5)
+			w.askForSteps()
 			stuck := w.startShard("new")
 			stuck.stepSize, stuck.loading = 0, partition.First(60)
 			w.runFor(16*time.Second + loadTime)
@@ -131,22 +140,24 @@ func restingRing(seed uint64, tracing bool) *world {
 	return w
 }
 
-func (w *world) askForSteps(size int) {
-	w.stepSizes = []int{size}
+const stepSize = 5
+
+func (w *world) askForSteps() {
+	w.stepSizes = []int{stepSize}
 	for _, s := range w.shards {
-		s.stepSize = size
+		s.stepSize = stepSize
 	}
 	w.runFor(lease)
 }
 
-// expectSteps lets time pass, and fails if more than size partitions are ever closed at once.
-func (w *world) expectSteps(size int, d time.Duration) {
+// expectSteps lets time pass, and fails if more than one step is ever closed at once.
+func (w *world) expectSteps(d time.Duration) {
 	for end := w.now + d; w.now < end && w.violation == nil; w.runFor(time.Millisecond) {
 		closed := partition.First(60)
 		for _, s := range w.shards {
 			closed = closed.Minus(s.open().Minus(s.loading))
 		}
-		if closed.Len() > size {
+		if closed.Len() > stepSize {
 			w.fail("partitions [%s] are closed at once", closed)
 		}
 	}

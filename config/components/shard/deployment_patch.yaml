@@ -12,7 +12,7 @@ spec:
       maxUnavailable: 0
   template:
     spec:
-      # Twice --drain-timeout, and time to release the Lease.
+      # Three times --drain-timeout, and time to release the Lease.
       terminationGracePeriodSeconds: 45
       containers:
       - name: manager

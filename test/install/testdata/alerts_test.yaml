@@ -81,12 +81,17 @@ tests:
   - {series: 'ringshard_shard_partitions_open{ring="sick",pod="a"}', values: 341x10}
   - {series: 'ringshard_shard_partitions_held{ring="well",pod="b"}', values: 512x10}
   - {series: 'ringshard_shard_partitions_open{ring="well",pod="b"}', values: 341 512x9}
+  # These two load in turns, as in a long rollout.
+  - {series: 'ringshard_shard_partitions_held{ring="well",pod="c"}', values: 256x10}
+  - {series: 'ringshard_shard_partitions_open{ring="well",pod="c"}', values: 192x3 256x6}
+  - {series: 'ringshard_shard_partitions_held{ring="well",pod="d"}', values: 256x10}
+  - {series: 'ringshard_shard_partitions_open{ring="well",pod="d"}', values: 256x2 192x3 256x3}
   alert_rule_test:
   - {alertname: RingshardPartitionsNotOpening, eval_time: 4m}
   - alertname: RingshardPartitionsNotOpening
     eval_time: 6m
     exp_alerts:
-    - exp_labels: {ring: sick, severity: critical}
+    - exp_labels: {ring: sick, pod: a, severity: critical}
       exp_annotations: {summary: A shard of ring sick holds partitions that it does not reconcile.}
 
 - name: a leader goes and nobody follows
