@@ -2,7 +2,7 @@
 // than their ring, named by the API server, written during an outage, or moved by a change elsewhere.
 //
 // Each ring has a Run. It watches the metadata of the ring's resources and keeps only the objects that
-// need work, in a bounded backlog. An audit reads through whatever the watches cannot vouch for.
+// need work, in a bounded backlog. An audit lists page by page whatever the watches cannot vouch for.
 package labeller
 
 import (
@@ -38,7 +38,7 @@ type Labeller struct {
 	Clients
 	events  events.EventRecorder
 	patches *rate.Limiter
-	readers *semaphore.Weighted
+	pages   *semaphore.Weighted
 }
 
 // +kubebuilder:rbac:groups="",resources=namespaces,verbs=get;list;watch
@@ -52,7 +52,7 @@ func New(clients Clients, recorder events.EventRecorder, opts Options) *Labeller
 	}
 	return &Labeller{
 		Options: opts, Clients: clients, events: recorder,
-		patches: rate.NewLimiter(limit, 1), readers: semaphore.NewWeighted(maxReaders),
+		patches: rate.NewLimiter(limit, 1), pages: semaphore.NewWeighted(maxPages),
 	}
 }
 

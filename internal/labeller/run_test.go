@@ -48,7 +48,7 @@ func duringAudit(t *testing.T, cluster *testenv.Cluster) (r *Run, root, child *p
 	auditing := make(chan struct{}, 1)
 	proxy.Intercept(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
 		switch {
-		case req.URL.Query().Get("limit") == strconv.Itoa(pageSize):
+		case req.URL.Query().Get("limit") == strconv.Itoa(batchSize):
 			auditing <- struct{}{}
 			<-req.Context().Done()
 		case req.URL.Query().Has("watch"):
@@ -62,7 +62,8 @@ func duringAudit(t *testing.T, cluster *testenv.Cluster) (r *Run, root, child *p
 			next.ServeHTTP(w, req)
 		}
 	})
-	objects := metadata.NewForConfigOrDie(proxy.Config)
+	clients, err := NewClients(proxy.Config, metadata.NewForConfigOrDie(proxy.Config))
+	g.Expect(err).NotTo(HaveOccurred())
 	kind := func(kind, resource string) placement.Kind {
 		return placement.Kind{
 			GroupKind: schema.GroupKind{Kind: kind}, Resource: corev1.SchemeGroupVersion.WithResource(resource),
@@ -73,7 +74,7 @@ func duringAudit(t *testing.T, cluster *testenv.Cluster) (r *Run, root, child *p
 		Label: "partition", Partitions: 1, NamespaceSelector: labels.Everything(),
 		Kinds: []placement.Kind{kind("Secret", "secrets"), kind("ConfigMap", "configmaps")},
 	}
-	r = New(Clients{objects, objects, objects}, nil, Options{Workers: DefaultWorkers}).Start(t.Context(), nil, ring, func() {})
+	r = New(clients, nil, Options{Workers: DefaultWorkers}).Start(t.Context(), nil, ring, func() {})
 	t.Cleanup(r.Stop)
 	<-auditing
 	return r, &ring.Kinds[0], &ring.Kinds[1]
