@@ -39,6 +39,9 @@ type bench struct {
 	processes []*testenv.Manager
 }
 
+// patience bounds each wait, of which the longest is the labelling of all Secrets.
+const patience = 30 * time.Minute
+
 type failure struct{ error }
 
 func check(err error) {
@@ -144,7 +147,7 @@ func (b *bench) repeated(measure func()) func() {
 }
 
 func (b *bench) await(condition func(context.Context) error) {
-	check(testenv.Await(b.ctx, 30*time.Minute, condition))
+	check(testenv.Await(b.ctx, patience, condition))
 }
 
 // pause lets time pass for a rate to be measured, or for the machine to fall quiet.

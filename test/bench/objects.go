@@ -100,16 +100,20 @@ func newRing(name, namespace string) *v1alpha1.ControllerRing {
 	}
 }
 
+// awaitReady watches, since polling would take CPU from what is being timed.
 func (b *bench) awaitReady(ring *v1alpha1.ControllerRing) {
-	b.await(func(ctx context.Context) error {
-		if err := b.cluster.Client.Get(ctx, client.ObjectKeyFromObject(ring), ring); err != nil {
-			return err
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	watcher := must(b.cluster.Client.Watch(ctx, &v1alpha1.ControllerRingList{}, client.MatchingFields{metav1.ObjectNameField: ring.Name}))
+	defer watcher.Stop()
+	for event := range watcher.ResultChan() {
+		if seen, ok := event.Object.(*v1alpha1.ControllerRing); ok && seen.UID == ring.UID {
+			if *ring = *seen; meta.IsStatusConditionTrue(ring.Status.Conditions, v1alpha1.ConditionReady) {
+				return
+			}
 		}
-		if !meta.IsStatusConditionTrue(ring.Status.Conditions, v1alpha1.ConditionReady) {
-			return fmt.Errorf("ring %s is not ready: %v", ring.Name, ring.Status.Conditions)
-		}
-		return nil
-	})
+	}
+	check(fmt.Errorf("ring %s is not ready: %v", ring.Name, ring.Status.Conditions))
 }
 
 // retire deletes every ring, and stops the sharder once it has cleaned up after them.
