@@ -55,7 +55,7 @@ func TestMovement(t *testing.T) {
 		"a newcomer takes one step at a time": func(w *world) {
 			w.askForSteps()
 			w.startShard("new")
-			w.expectSteps(6*time.Second+4*loadTime)
+			w.expectSteps(6*time.Second + 4*loadTime)
 			w.expectRest(15)
 		},
 		"leavers go one step at a time, even if none waits for another": func(w *world) {
@@ -65,7 +65,7 @@ func TestMovement(t *testing.T) {
 				w.expectSteps(time.Second)
 				old.stop()
 			}
-			w.expectSteps(12*loadTime)
+			w.expectSteps(12 * loadTime)
 			w.expectRest(60)
 		},
 		"a successor inherits from a leaver that would go in steps": func(w *world) {
