@@ -20,11 +20,8 @@ import (
 const pairs = 2500
 
 // barePatching returns the patches a second of a bare client. Like the labeller, it is a field manager of its own.
-func (b *bench) barePatching(space string) float64 {
-	count, began := pairs, time.Now()
-	if space == namespace {
-		count = min(pairs, b.secrets)
-	}
+func (b *bench) barePatching(space string, secrets int) float64 {
+	count, began := min(pairs, secrets), time.Now()
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{"bare":"%d"}}}`, began.UnixNano()))
 	b.each(0, 2*count, func(ctx context.Context, i int) error {
 		obj := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}}
@@ -46,13 +43,10 @@ func (b *bench) recordLabelling(rate, bare float64) {
 func (b *bench) labelling() {
 	const space = "labelling"
 	b.ensureNamespace(space)
-	create := func(first int) {
-		b.each(first, first+pairs, func(ctx context.Context, i int) error {
-			return b.createPair(ctx, space, checksums.SecretName(i), nil)
-		})
-	}
-	create(0)
-	before := b.barePatching(space)
+	b.each(0, pairs, func(ctx context.Context, i int) error {
+		return b.createPair(ctx, space, checksums.SecretName(i), nil)
+	})
+	before := b.barePatching(space, pairs)
 	for repeat := range b.repeats {
 		sharder, ring := b.startSharder(), newRing(fmt.Sprint("labelling-", repeat), space)
 		// The sharder's own start is not part of the rate.
@@ -76,7 +70,7 @@ func (b *bench) labelling() {
 		b.deleteAll(space, client.HasLabels{"new"})
 
 		// Each ring makes the objects larger, so the bare client runs on both sides of it.
-		after := b.barePatching(space)
+		after := b.barePatching(space, pairs)
 		b.recordLabelling(2*pairs/took, (before+after)/2)
 		before = after
 	}
@@ -85,7 +79,7 @@ func (b *bench) labelling() {
 
 // labelAll times a second ring over all Secrets. It makes every object larger, so it comes last, and once.
 func (b *bench) labelAll() {
-	before := b.barePatching(namespace)
+	before := b.barePatching(namespace, b.secrets)
 	sharder, ring := b.startSharder(), newRing("second", namespace)
 	began := time.Now()
 	check(b.cluster.Client.Create(b.ctx, ring))
@@ -93,7 +87,7 @@ func (b *bench) labelAll() {
 	rate := float64(2*b.secrets) / time.Since(began).Seconds()
 	b.record(labellingRSS, peakRSS(sharder))
 	b.retire(sharder)
-	b.recordLabelling(rate, (before+b.barePatching(namespace))/2)
+	b.recordLabelling(rate, (before+b.barePatching(namespace, b.secrets))/2)
 }
 
 func (b *bench) deleteAll(namespace string, opts ...client.DeleteAllOfOption) {

@@ -149,10 +149,12 @@ func (r *Ring) explain(now time.Time, s *Status, v *survey, plan *planner.Plan) 
 	case !v.unheld.Empty() && limit != nil && s.AvailableShards*int(*limit) < r.table.Partitions:
 		return ReasonTooFewShards, fmt.Sprintf("With maxPartitionsPerShard %d the ring needs %d shards, and has %d. Add shards or raise the limit.",
 			*limit, (r.table.Partitions+int(*limit)-1)/int(*limit), s.AvailableShards)
-	case plan.Later > 0:
-		return ReasonHandingOver, fmt.Sprintf("%d partitions are moving, and wait for a report from: %s. %d more follow in steps.", s.Moving, list(v.owing), plan.Later)
-	case s.Moving > 0 || s.Unowned > 0:
-		return ReasonHandingOver, fmt.Sprintf("%d partitions are moving, and wait for a report from: %s.", s.Moving, list(v.owing))
+	case s.Moving > 0 || s.Unowned > 0 || plan.Later > 0:
+		message = fmt.Sprintf("%d partitions are moving, and wait for a report from: %s.", s.Moving, list(v.owing))
+		if plan.Later > 0 {
+			message += fmt.Sprintf(" %d more follow in steps.", plan.Later)
+		}
+		return ReasonHandingOver, message
 	case plan.Deferred > 0:
 		return ReasonRebalanceDelayed, fmt.Sprintf("%d partitions move once these new shards have outlasted rebalanceDelay: %s.", plan.Deferred, list(v.waiting))
 	default:
