@@ -234,6 +234,7 @@ func (m *Machine) report() protocol.Report {
 	report := protocol.Report{
 		Held:         m.held,
 		Loading:      m.progress.Loading,
+		Listed:       m.progress.Listed,
 		Step:         int32(m.progress.Step),
 		DrainSeconds: int32((m.opts.DrainTimeout + time.Second - 1) / time.Second),
 		Leaving:      m.tenure != nil && m.tenure.leaving,

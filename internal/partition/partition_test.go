@@ -74,6 +74,10 @@ func TestSetAgreesWithAMap(t *testing.T) {
 				t.Fatalf("wrong at %d", p)
 			}
 		}
+		n := rapid.IntRange(0, Max).Draw(t, "n")
+		if last := slices.Collect(a.All())[max(0, a.Len()-n):]; a.Highest(n) != Of(last...) {
+			t.Fatalf("the highest %d of %v are %v", n, a, a.Highest(n))
+		}
 		if p := rapid.IntRange(0, Max-1).Draw(t, "p"); !a.Empty() {
 			selector, err := labels.Parse(a.Selector("l"))
 			if err != nil || selector.Matches(labels.Set{"l": strconv.Itoa(p)}) != inA[p] {

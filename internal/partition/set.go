@@ -76,6 +76,19 @@ func (s Set) Minus(o Set) Set {
 	return s
 }
 
+// Highest returns the last n partitions of the set, or all if it has fewer.
+func (s Set) Highest(n int) Set {
+	surplus := s.Len() - n
+	for p := range s.All() {
+		if surplus <= 0 {
+			break
+		}
+		s.Remove(p)
+		surplus--
+	}
+	return s
+}
+
 // All yields the partitions in ascending order.
 func (s Set) All() iter.Seq[int] {
 	return func(yield func(int) bool) {

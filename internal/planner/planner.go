@@ -79,6 +79,7 @@ func Next(in Input) Plan {
 	var leavers []taker
 	free := partition.First(in.Partitions)
 	shared, coming := in.Partitions, 0
+	// Revocations take from the high end, which keeps the table's ranges few.
 	revoke := func(row *protocol.Row, set partition.Set) {
 		if !set.Empty() {
 			row.Granted, row.Releasing = row.Granted.Minus(set), row.Releasing.Union(set)
@@ -124,7 +125,7 @@ func Next(in Input) Plan {
 	wanted -= coming
 	for i := range takers {
 		if t := &takers[i]; t.load > limit {
-			revoke(t.row, highest(t.row.Granted, t.load-limit))
+			revoke(t.row, t.row.Granted.Highest(t.load-limit))
 			wanted -= t.load - limit
 			t.load = limit
 		}
@@ -132,14 +133,16 @@ func Next(in Input) Plan {
 
 	// Leavers go first, since they cannot wait long, and one that has begun is finished.
 	slices.SortStableFunc(leavers, func(a, b taker) int { return cmp.Compare(a.load, b.load) })
-	step := step{moving: moving(in.Table, leavers) + moving(in.Table, takers), overdue: in.Overdue}
+	step := step{overdue: in.Overdue}
+	step.follow(in.Table, leavers)
+	step.follow(in.Table, takers)
 	for _, t := range leavers {
-		revoke(t.row, highest(t.row.Granted, step.take(t.load, int(t.report.Step))))
+		revoke(t.row, t.row.Granted.Highest(step.take(t.load, int(t.report.Step))))
 	}
 	for i := 0; i < len(takers) && wanted > 0; i++ {
 		if t := &takers[i]; t.load > t.share {
 			n := min(t.load-t.share, wanted)
-			revoke(t.row, highest(t.row.Granted, step.take(n, int(t.report.Step))))
+			revoke(t.row, t.row.Granted.Highest(step.take(n, int(t.report.Step))))
 			wanted -= n
 		}
 	}
@@ -185,17 +188,4 @@ func fill(takers []taker, role Role, free *partition.Set) (lacking int) {
 		lacking += t.share - t.load
 	}
 	return lacking
-}
-
-// highest returns the last n partitions of a set. Taking from one end keeps the table's ranges few.
-func highest(set partition.Set, n int) partition.Set {
-	skip := set.Len() - n
-	for p := range set.All() {
-		if skip == 0 {
-			break
-		}
-		set.Remove(p)
-		skip--
-	}
-	return set
 }

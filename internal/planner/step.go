@@ -5,9 +5,10 @@ import "k8s.io/apimachinery/pkg/types"
 // step bounds what one plan revokes. Nobody works in a partition from its revocation until it has been
 // listed, so a large move is made in steps, each when the one before has arrived.
 type step struct {
-	// moving is the number of partitions that were on their way before this plan.
-	moving  int
-	overdue bool
+	// moving is the number of partitions that were on their way before this plan, and listed how many of
+	// them need nothing more from the API server.
+	moving, listed int
+	overdue        bool
 	// taken and later count the partitions that are revoked now, and those that have to wait.
 	taken, later int
 }
@@ -20,8 +21,9 @@ func (s *step) take(n, size int) int {
 	}
 	now := 0
 	switch {
-	case s.moving > size/4 && !s.overdue:
-		// A few slow reconciles do not hold up the rest.
+	case s.moving-min(s.listed, size) > size/4 && !s.overdue:
+		// A few slow reconciles do not hold up the rest. Nor do the handlers of one step, which can run
+		// while the API server scans for the next.
 	case s.taken == 0:
 		// Equal steps keep the longest one short.
 		now = divideUp(n, max(1, divideUp(n, size)))
@@ -35,12 +37,13 @@ func (s *step) take(n, size int) int {
 
 func divideUp(a, b int) int { return (a + b - 1) / b }
 
-// moving counts the partitions of the members that are draining, or have yet to open.
-func moving(table types.UID, members []taker) (n int) {
+// follow counts the partitions of the members that are draining, or have yet to open.
+func (s *step) follow(table types.UID, members []taker) {
 	for _, m := range members {
 		if m.row != nil {
-			n += m.row.Releasing.Len() + m.report.Unopened(table, m.row).Len()
+			unopened := m.report.Unopened(table, m.row)
+			s.moving += m.row.Releasing.Len() + unopened.Len()
+			s.listed += unopened.Intersect(m.report.Listed).Len()
 		}
 	}
-	return n
 }

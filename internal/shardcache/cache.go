@@ -45,11 +45,19 @@ func (t *Tenures) same(o *Tenures) partition.Set {
 	return s
 }
 
+// Owner is the shard that a Cache serves. Its methods are called under no lock of the cache.
+type Owner interface {
+	// Advanced says that Listed or Loaded may have grown.
+	Advanced()
+	// Step returns about how many partitions to list at a time, or 0 for all.
+	Step() int
+}
+
 // Cache is a cache.Cache of the partitions last given to Want.
 type Cache struct {
 	cache.Cache
-	ring     string
-	onLoaded func()
+	ring  string
+	owner Owner
 
 	// mu guards the fields below and every informer's progress. No other lock is taken under it.
 	mu        sync.Mutex
@@ -58,21 +66,18 @@ type Cache struct {
 }
 
 type progress struct {
-	// loaded is what both the store and the handlers have seen.
-	loaded Tenures
-	// partitions is how many the store has.
-	partitions int
-	synced     bool
-	lastErr    error
+	// listed is what the store has, and loaded what the handlers have seen too.
+	listed, loaded Tenures
+	synced         bool
+	lastErr        error
 }
 
 // New returns a cache that holds nothing yet. opts must have HTTPClient, Scheme and Mapper.
-// onLoaded is called, under no lock of the cache, when Loaded may have grown.
-func New(config *rest.Config, opts cache.Options, ring string, onLoaded func()) (*Cache, error) {
+func New(config *rest.Config, opts cache.Options, ring string, owner Owner) (*Cache, error) {
 	if opts.NewInformer != nil {
 		return nil, errors.New("a sharded cache brings its own informers: leave Options.Cache.NewInformer unset")
 	}
-	c := &Cache{ring: ring, onLoaded: onLoaded, want: &Tenures{}, informers: map[*informer]*progress{}}
+	c := &Cache{ring: ring, owner: owner, want: &Tenures{}, informers: map[*informer]*progress{}}
 
 	httpClient := *opts.HTTPClient
 	if httpClient.Transport == nil {
@@ -108,15 +113,24 @@ func (c *Cache) Want(want *Tenures) {
 // gained, and whose objects every handler has been given. An informer that has not synced yet has no
 // readers and does not count: it syncs only with all that is wanted then.
 func (c *Cache) Loaded() partition.Set {
+	return c.everywhere(func(p *progress) *Tenures { return &p.loaded })
+}
+
+// Listed is Loaded, but does not wait for the handlers.
+func (c *Cache) Listed() partition.Set {
+	return c.everywhere(func(p *progress) *Tenures { return &p.listed })
+}
+
+func (c *Cache) everywhere(stage func(*progress) *Tenures) partition.Set {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	loaded := c.want.Held()
+	reached := c.want.Held()
 	for _, p := range c.informers {
 		if p.synced {
-			loaded = loaded.Intersect(p.loaded.same(c.want))
+			reached = reached.Intersect(stage(p).same(c.want))
 		}
 	}
-	return loaded
+	return reached
 }
 
 // Peek returns an object if some informer of its kind has it, and starts none. The object is the
@@ -141,8 +155,8 @@ func (c *Cache) Density() (objects float64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i, p := range c.informers {
-		if p.partitions > 0 {
-			objects += float64(i.size.Load()) / float64(p.partitions)
+		if partitions := p.listed.Held().Len(); partitions > 0 {
+			objects += float64(i.size.Load()) / float64(partitions)
 		}
 	}
 	return objects
@@ -175,7 +189,7 @@ func (c *Cache) unregister(i *informer) {
 	c.mu.Lock()
 	delete(c.informers, i)
 	c.mu.Unlock()
-	c.onLoaded()
+	c.owner.Advanced()
 }
 
 func (c *Cache) wanted() *Tenures {
@@ -200,13 +214,13 @@ func (c *Cache) markLoaded(i *informer, have *Tenures) {
 		}
 	}
 	c.mu.Unlock()
-	c.onLoaded()
+	c.owner.Advanced()
 }
 
-func (c *Cache) setPartitions(i *informer, n int) {
+func (c *Cache) setListed(i *informer, have *Tenures) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.informers[i].partitions = n
+	c.informers[i].listed = *have
 }
 
 // setProblem takes nil once the informer can read again.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	"github.com/ringshard/ringshard/internal/partition"
 	"github.com/ringshard/ringshard/internal/watcherr"
 )
 
@@ -114,17 +115,27 @@ func (f *feed) drop() *Tenures {
 			f.watch.stop()
 		}
 	})
+	f.cache.setListed(f.informer, &f.view.have)
 	return want
+}
+
+// portion returns the partitions to list next. What arrives all at once, as after a crash, opens a step
+// at a time. A step of the sharder's is not split, though it went by another shard's estimate.
+func portion(missing partition.Set, step int) partition.Set {
+	if step == 0 {
+		return missing
+	}
+	portions := max(1, (missing.Len()+step/2)/step)
+	return missing.Highest((missing.Len() + portions - 1) / portions)
 }
 
 // follow starts the requests that bring the view to what is wanted.
 func (f *feed) follow(ctx context.Context) {
 	want := f.drop()
 	held := f.view.have.Held()
-	f.cache.setPartitions(f.informer, held.Len())
 	missing := want.Held()
 	if !f.stale {
-		missing = missing.Minus(held)
+		missing = portion(missing.Minus(held), f.cache.owner.Step())
 	}
 	if f.listing != nil && f.listing.partitions.Intersect(f.listing.tenures.same(want)).Empty() {
 		f.stopListing()
@@ -198,7 +209,8 @@ func (f *feed) listEnded(ctx context.Context, err error) {
 	})
 	f.stale = false
 	have := f.view.have
-	f.cache.setPartitions(f.informer, have.Held().Len())
+	f.cache.setListed(f.informer, &have)
+	f.cache.owner.Advanced()
 	f.afterHandlers(func() { f.cache.markLoaded(f.informer, &have) })
 }
 

@@ -9,14 +9,18 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/protocol"
+	"github.com/ringshard/ringshard/pkg/shard"
 )
 
 // inSteps is a controller for which two partitions, of one Secret and one ConfigMap each, make a step.
@@ -71,6 +75,51 @@ var _ = Describe("A large move", func() {
 		ring.reconciledByHolders(all)
 		Eventually(balanced).Should(HavePrefix("Every partition"))
 		Expect(ring.journal.all()).To(HaveLen(len(all) + len(all)/2))
+	})
+
+	It("is reported as listed while the handlers are still being told of it", func() {
+		ring.start("a", inSteps)
+		ring.reconciledByHolders(all)
+		proceed, release := barrier()
+		ring.start("b", func(s *testShard) error {
+			slow := predicate.NewPredicateFuncs(func(client.Object) bool { <-proceed; return true })
+			return shard.NewControllerManagedBy(s.Manager).For(&corev1.Secret{}).WithEventFilter(slow).
+				Complete(s.recorder(&corev1.Secret{}, nil))
+		})
+		report := func() (protocol.Report, error) {
+			lease := &coordinationv1.Lease{}
+			key := client.ObjectKey{Namespace: ring.spec.LeaseNamespace, Name: protocol.LeaseName(ring.name, "b")}
+			if err := api.Get(ctx, key, lease); err != nil {
+				return protocol.Report{}, err
+			}
+			return protocol.ParseReport(lease.Annotations[protocol.AnnotationReport])
+		}
+		Eventually(report).Should(Satisfy(func(r protocol.Report) bool { return !r.Listed.Empty() && r.Loading == r.Listed }))
+		release()
+		ring.reconciledByHolders(all)
+		Eventually(report).Should(Satisfy(func(r protocol.Report) bool { return r.Listed.Empty() }))
+	})
+
+	It("opens what is granted all at once a step at a time", func() {
+		a := ring.start("a", secretsController(nil))
+		ring.reconciledByHolders(all)
+		proxy, proxied := through()
+		ring.start("b", inSteps, proxied)
+		ring.reconciledByHolders(all)
+		Eventually(balanced).Should(HavePrefix("Every partition"))
+
+		proceed, release := barrier()
+		var lists atomic.Int32
+		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if isList(r, "secrets") && lists.Add(1) > 1 {
+				<-proceed
+			}
+			next.ServeHTTP(w, r)
+		})
+		a.stop()
+		Eventually(balanced).Should(HavePrefix("6 partitions are moving, and wait for a report from: b."))
+		release()
+		ring.reconciledByHolders(all)
 	})
 
 	It("keeps a stopping shard at work in what has not been revoked yet", func() {

@@ -76,7 +76,7 @@ func (m *Manager) shardBy(opts Options) error {
 	opts.Cache.HTTPClient = cmp.Or(opts.Cache.HTTPClient, mgr.GetHTTPClient())
 	opts.Cache.Scheme = cmp.Or(opts.Cache.Scheme, mgr.GetScheme())
 	opts.Cache.Mapper = cmp.Or(opts.Cache.Mapper, mgr.GetRESTMapper())
-	if s.local, err = shardcache.New(mgr.GetConfig(), opts.Cache, identity.Ring, s.holdings.advance); err != nil {
+	if s.local, err = shardcache.New(mgr.GetConfig(), opts.Cache, identity.Ring, s); err != nil {
 		return err
 	}
 	s.holdings.member, s.holdings.cache = s.member, s.local

@@ -140,8 +140,7 @@ func (s *shard) run(ctx context.Context, c *shardedController) error {
 }
 
 func (s *shard) layoutChanged(ctx context.Context) error {
-	s.holdings.advance()
-	s.member.Wake()
+	s.Advanced()
 	return s.router.follow(ctx)
 }
 
@@ -156,11 +155,23 @@ func (s *shard) Busy() partition.Set { return s.holdings.busy() }
 
 // Progress implements membership.Workload.
 func (s *shard) Progress() membership.Progress {
-	progress := membership.Progress{Loading: s.holdings.unopened()}
-	if ring := s.layouts.current(); ring != nil {
-		progress.Step = stepFor(s.stepObjects, s.local.Density(), ring.Partitions)
+	loading := s.holdings.unopened()
+	return membership.Progress{Loading: loading, Listed: loading.Intersect(s.local.Listed()), Step: s.Step()}
+}
+
+// Step implements shardcache.Owner.
+func (s *shard) Step() int {
+	ring := s.layouts.current()
+	if ring == nil {
+		return 0
 	}
-	return progress
+	return stepFor(s.stepObjects, s.local.Density(), ring.Partitions)
+}
+
+// Advanced implements shardcache.Owner.
+func (s *shard) Advanced() {
+	s.holdings.advance()
+	s.member.Wake()
 }
 
 // Abort implements membership.Workload.

@@ -4,8 +4,8 @@ const (
 	// stepObjects is about as many objects as can be listed in half a second.
 	stepObjects = 8000
 	// maxSteps bounds the steps in which a whole ring moves. The API server scans every object of a
-	// resource for each, so smaller ones would cost much and save little.
-	maxSteps = 16
+	// resource for each, which costs a thirtieth of listing them all: more steps would be mostly scans.
+	maxSteps = 12
 )
 
 // stepFor returns how many partitions make a step of about this many objects, or 0 if all of them fit.

@@ -150,14 +150,15 @@ func (w *world) askForSteps() {
 	w.runFor(lease)
 }
 
-// expectSteps lets time pass, and fails if more than one step is ever closed at once.
+// expectSteps lets time pass, and fails if more than one step is ever waiting for its list, or more
+// than two are closed.
 func (w *world) expectSteps(d time.Duration) {
 	for end := w.now + d; w.now < end && w.violation == nil; w.runFor(time.Millisecond) {
-		closed := partition.First(60)
+		closed, listed := partition.First(60), partition.Set{}
 		for _, s := range w.shards {
-			closed = closed.Minus(s.open().Minus(s.loading))
+			closed, listed = closed.Minus(s.open().Minus(s.loading)), listed.Union(s.listed)
 		}
-		if closed.Len() > stepSize {
+		if closed.Minus(listed).Len() > stepSize || closed.Len() > 2*stepSize {
 			w.fail("partitions [%s] are closed at once", closed)
 		}
 	}

@@ -41,8 +41,8 @@ type shard struct {
 	grant membership.Grant
 	jobs  []*job
 	// stepSize is the step that it asks for. Only a shard that asks for one takes time to load.
-	stepSize int
-	loading  partition.Set
+	stepSize        int
+	loading, listed partition.Set
 	// onTheWire are partitions with a write that has not landed yet. It outlives the process.
 	onTheWire []int
 }
@@ -176,14 +176,19 @@ func (s *shard) load(set partition.Set) {
 		takes = s.w.upTo(pick(s.w, loadTime, loadTime, lease))
 	}
 	s.loading = s.loading.Union(set)
+	s.w.after(takes*3/4, &s.process, func() {
+		s.listed = s.listed.Union(set.Intersect(s.loading))
+		s.step()
+	})
 	s.w.after(takes, &s.process, func() {
-		s.loading = s.loading.Minus(set)
+		s.loading, s.listed = s.loading.Minus(set), s.listed.Minus(set)
 		s.step()
 	})
 }
 
 func (s *shard) Progress() membership.Progress {
-	return membership.Progress{Loading: s.loading.Intersect(s.grant.Partitions), Step: s.stepSize}
+	loading := s.loading.Intersect(s.grant.Partitions)
+	return membership.Progress{Loading: loading, Listed: s.listed.Intersect(loading), Step: s.stepSize}
 }
 
 func (s *shard) startJob(p int) {
