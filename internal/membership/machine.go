@@ -23,6 +23,7 @@ type Machine struct {
 	ring     *v1alpha1.ControllerRing
 	table    *protocol.Table
 	stopping bool
+	debut    debut
 
 	// tenure is the present membership, or nil.
 	tenure *tenure
@@ -112,6 +113,7 @@ func (m *Machine) Step(now time.Time) Decision {
 	m.wake = time.Time{}
 	m.checkFence(now)
 	m.checkLeaving(now)
+	m.checkDebut(now)
 	m.follow(now)
 	if m.failure != nil {
 		m.writableUntil.Store(nil)
@@ -258,7 +260,7 @@ func (m *Machine) stopped(now time.Time) bool {
 	return m.tenure == nil && !m.link.mayHaveJoined || m.grant.Fenced && m.link.err != nil || !now.Before(m.link.giveUp)
 }
 
-// Waiting returns why the shard is not a working member, or nil if it is. standby says that the
+// Waiting returns why the shard is not ready, or nil if it is. standby says that the
 // only cause is another process of the same name.
 func (m *Machine) Waiting() (standby bool, why error) {
 	other := m.link.other
@@ -274,7 +276,7 @@ func (m *Machine) Waiting() (standby bool, why error) {
 	case m.grant.Fenced:
 		return false, errors.New("the shard has fenced itself: its Lease was lost, or not renewed in time")
 	case m.tenure != nil && !m.tenure.leaving:
-		return false, nil
+		return false, m.debut.waiting()
 	case m.tenure != nil || !m.held.Empty():
 		return false, errors.New("the shard is ending its earlier membership")
 	}

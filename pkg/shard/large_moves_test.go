@@ -142,6 +142,26 @@ var _ = Describe("A large move", func() {
 		ring.reconciledByHolders(all)
 	})
 
+	It("keeps a new shard from being ready until a stopping one has handed over", func() {
+		a := ring.start("a", inSteps, drainTimeout(time.Minute))
+		ring.reconciledByHolders(all)
+		slow, hold, release := holdingLists()
+		b := ring.start("b", inSteps, slow)
+		ring.reconciledByHolders(all)
+
+		hold()
+		a.forget()
+		a.cancel()
+		Eventually(balanced).Should(HavePrefix("Stopping: a."))
+		c := ring.start("c", inSteps, drainTimeout(time.Minute))
+		Eventually(c.ready).Should(MatchError(ContainSubstring("another shard is stopping")))
+		Expect(b.ready()).To(Succeed())
+		release()
+		a.stop()
+		Eventually(c.ready).Should(Succeed())
+		ring.reconciledByHolders(all)
+	})
+
 	It("lets a stopping shard go after its drain timeout, if no sharder revokes anything", func() {
 		a := ring.start("a", inSteps, drainTimeout(3*time.Second))
 		ring.reconciledByHolders(all)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/partition"
+	"github.com/ringshard/ringshard/internal/protocol"
 )
 
 // These stories pin how much moves and how soon. In virtual time, that does not depend on the machine.
@@ -67,6 +68,24 @@ func TestMovement(t *testing.T) {
 			}
 			w.expectSteps(12 * loadTime)
 			w.expectRest(60)
+		},
+		"a newcomer's delay begins anew when a leaver has gone": func(w *world) {
+			w.askForSteps()
+			w.shards[0].stepSize = 1
+			w.startShard("new-1")
+			w.runFor(time.Second)
+			w.shards[0].stop()
+			w.startShard("new-2")
+			w.runFor(6 * time.Second)
+			if status := w.sharders[0].status; status.Reason != protocol.ReasonShardStopping {
+				w.fail("the status is %+v", status)
+			}
+			w.runFor(5 * time.Second)
+			if w.seen[gain] != 20 {
+				w.fail("%d partitions have moved, and the leaver had 20", w.seen[gain])
+			}
+			w.runFor(4 * time.Second)
+			w.expectRest(30)
 		},
 		"a successor inherits from a leaver that would go in steps": func(w *world) {
 			w.askForSteps()

@@ -84,6 +84,12 @@ func (m *member) outlasted(d time.Duration) bool {
 
 func (m *member) holds() bool { return m.row != nil && !m.row.Held().Empty() }
 
+// lingers reports whether the member is leaving, and works on in partitions that wait for their step.
+func (m *member) lingers() bool {
+	report := &m.clock.Lease().Report
+	return m.state == shardlease.Alive && report.Leaving && report.Step > 0 && m.row != nil && !m.row.Granted.Empty()
+}
+
 func (m *member) farewell() Reason {
 	switch lease := m.clock.Lease(); {
 	case lease.Version == "" || !lease.Ended():

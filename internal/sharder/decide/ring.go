@@ -35,6 +35,8 @@ type Ring struct {
 	handovers handovers
 	// stepDue is when the next step of a move waits no longer. It is zero while none waits.
 	stepDue time.Time
+	// lingered is when a leaver was last seen working on.
+	lingered time.Time
 
 	// unsure asks for a live read. outage says that the last one, or an eviction, failed.
 	unsure, outage bool

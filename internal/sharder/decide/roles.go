@@ -9,10 +9,14 @@ import (
 )
 
 // cast gives each member its role in the next plan.
-func (r *Ring) cast(maxPerShard int) {
+func (r *Ring) cast(now time.Time, maxPerShard int) {
 	var delay time.Duration
 	if d := r.ring.Spec.RebalanceDelay; d != nil {
 		delay = d.Duration
+	}
+	// A rollout waits for a leaver, and so its newcomer's delay must not run out meanwhile.
+	if slices.ContainsFunc(r.members, (*member).lingers) {
+		r.lingered = now
 	}
 	var onProbation []*member
 	room := 0
@@ -28,10 +32,13 @@ func (r *Ring) cast(maxPerShard int) {
 		case r.onProbation(m):
 			m.role = planner.Frozen
 			onProbation = append(onProbation, m)
-		case m.established || m.outlasted(delay):
+		case m.established || m.outlasted(delay) && !now.Before(r.lingered.Add(delay)):
 			m.role, m.established = planner.Active, true
 		default:
 			m.role = planner.Newcomer
+			if until := r.lingered.Add(delay); now.Before(until) {
+				r.wakeAt(until)
+			}
 		}
 		if m.available() {
 			room += maxPerShard

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ringshard/ringshard/internal/partition"
 	"github.com/ringshard/ringshard/internal/planner"
+	"github.com/ringshard/ringshard/internal/protocol"
 	"github.com/ringshard/ringshard/internal/shardlease"
 )
 
@@ -22,6 +23,7 @@ const (
 	ReasonShardSilent      = "ShardSilent"
 	ReasonTooFewShards     = "TooFewShards"
 	ReasonAwaitingShard    = "AwaitingSuccessor"
+	ReasonShardStopping    = protocol.ReasonShardStopping
 	ReasonHandingOver      = "HandingOver"
 	ReasonRebalanceDelayed = "RebalanceDelayed"
 )
@@ -44,8 +46,8 @@ type Status struct {
 
 // survey sorts a ring's partitions and members by what they wait for.
 type survey struct {
-	unheld, stranded, moving                            partition.Set
-	silent, owing, waiting, blocking, probation, broken []string
+	unheld, stranded, moving                                      partition.Set
+	silent, owing, stopping, waiting, blocking, probation, broken []string
 }
 
 func (r *Ring) status(now time.Time, unwritten bool, plan *planner.Plan) (*Status, []time.Duration) {
@@ -113,6 +115,8 @@ func (r *Ring) survey(s *Status) survey {
 		switch {
 		case lease.Problem != "":
 			v.broken = append(v.broken, lease.Name+" ("+lease.Problem+")")
+		case m.lingers():
+			v.stopping = append(v.stopping, name)
 		case m.role == planner.Newcomer:
 			v.waiting = append(v.waiting, name)
 		case m.state == shardlease.Alive && r.onProbation(m):
@@ -153,6 +157,9 @@ func (r *Ring) explain(now time.Time, s *Status, v *survey, plan *planner.Plan) 
 		message = fmt.Sprintf("%d partitions are moving, and wait for a report from: %s.", s.Moving, list(v.owing))
 		if plan.Later > 0 {
 			message += fmt.Sprintf(" %d more follow in steps.", plan.Later)
+		}
+		if len(v.stopping) > 0 {
+			return ReasonShardStopping, "Stopping: " + list(v.stopping) + ". " + message
 		}
 		return ReasonHandingOver, message
 	case plan.Deferred > 0:

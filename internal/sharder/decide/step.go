@@ -163,7 +163,7 @@ func (r *Ring) plan(now time.Time) (next *protocol.Table, plan planner.Plan) {
 	if limit := r.ring.Spec.MaxPartitionsPerShard; limit != nil {
 		in.MaxPerShard = int(*limit)
 	}
-	r.cast(in.MaxPerShard)
+	r.cast(now, in.MaxPerShard)
 	if r.table.Settling && !r.settled(now) {
 		return nil, plan
 	}
