@@ -6,14 +6,28 @@ import (
 	"github.com/ringshard/ringshard/api/v1alpha1"
 )
 
-// ReasonShardStopping is the one reason of the Balanced condition that shards act on.
-const ReasonShardStopping = "ShardStopping"
+// The reasons of the Balanced condition that shards act on. They decide timing, and never safety.
+const (
+	ReasonHandingOver   = "HandingOver"
+	ReasonShardStopping = "ShardStopping"
+)
 
 // ShardStopping reports whether the ring's status says that a shard is leaving in steps. ring may be nil.
 func ShardStopping(ring *v1alpha1.ControllerRing) bool {
+	return balancedReason(ring) == ReasonShardStopping
+}
+
+// HandingOver reports whether the ring's status says that partitions are moving. ring may be nil.
+func HandingOver(ring *v1alpha1.ControllerRing) bool {
+	return balancedReason(ring) == ReasonHandingOver || ShardStopping(ring)
+}
+
+func balancedReason(ring *v1alpha1.ControllerRing) string {
 	if ring == nil {
-		return false
+		return ""
 	}
-	balanced := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionBalanced)
-	return balanced != nil && balanced.Reason == ReasonShardStopping
+	if balanced := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionBalanced); balanced != nil {
+		return balanced.Reason
+	}
+	return ""
 }

@@ -31,8 +31,8 @@ type parkedRequest struct {
 // whole gain for as long as the process runs.
 const portion = 256
 
-// portionPause spaces the portions of a replay while other partitions load. A reconciler that only
-// computes would otherwise take the CPU from their list, and nobody works in them until it is done.
+// portionPause spaces the portions of a replay while other partitions move. It would otherwise compete
+// with their list, for a node's CPU or the API server's, and nobody works in them until that is done.
 const portionPause = 250 * time.Millisecond
 
 // replay says which gained object a controller's handlers are being told of.
@@ -97,7 +97,7 @@ func (g *gate) topUp() {
 	defer g.holdings.mu.Unlock()
 	switch {
 	case len(g.due) == 0 || g.queue.Len() >= portion:
-	case !g.holdings.anyLoading || g.due[0].priority >= 0:
+	case !g.holdings.moving || g.due[0].priority >= 0:
 		g.feedLocked()
 	case !g.paused:
 		g.paused = true

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ringshard/ringshard/internal/membership"
 	"github.com/ringshard/ringshard/internal/partition"
+	"github.com/ringshard/ringshard/internal/protocol"
 	"github.com/ringshard/ringshard/internal/shardcache"
 )
 
@@ -84,8 +85,9 @@ type holdings struct {
 	gates   []*gate
 	writes  map[*write]struct{}
 	// workable are the partitions in which work may start.
-	workable   partition.Set
-	anyLoading bool
+	workable partition.Set
+	// moving says that partitions are waiting for a list, here or on another shard.
+	moving bool
 }
 
 func newHoldings(ring string, layouts *layouts, log logr.Logger) *holdings {
@@ -183,13 +185,13 @@ func (h *holdings) turnOverLocked(granted partition.Set) {
 func (h *holdings) openLocked() {
 	var opened, workable partition.Set
 	loaded := h.cache.Loaded()
-	h.anyLoading = false
+	h.moving = protocol.HandingOver(h.grant.Ring)
 	for p, t := range &h.tenures {
 		if t != nil && t.phase == loading && loaded.Has(p) {
 			t.phase = open
 			opened.Add(p)
 		}
-		h.anyLoading = h.anyLoading || t != nil && t.phase == loading
+		h.moving = h.moving || t != nil && t.phase == loading
 		if t != nil && t.phase == open && !h.grant.Fenced {
 			workable.Add(p)
 		}

@@ -89,7 +89,8 @@ func (b *bench) awaitDrained(m *testenv.Manager, partitions int) {
 			return err
 		}
 		open := int(metrics.Sum("ringshard_shard_partitions_open", ""))
-		pending := metrics.Sum("workqueue_depth", "") + metrics.Sum("controller_runtime_active_workers", "")
+		pending := metrics.Sum("ringshard_shard_waiting_requests", "") + metrics.Sum("workqueue_depth", "") +
+			metrics.Sum("controller_runtime_active_workers", "")
 		if open == partitions && pending == 0 && metrics.Sum("controller_runtime_reconcile_total", "") > 0 {
 			return nil
 		}

@@ -24,7 +24,7 @@ const (
 	ReasonTooFewShards     = "TooFewShards"
 	ReasonAwaitingShard    = "AwaitingSuccessor"
 	ReasonShardStopping    = protocol.ReasonShardStopping
-	ReasonHandingOver      = "HandingOver"
+	ReasonHandingOver      = protocol.ReasonHandingOver
 	ReasonRebalanceDelayed = "RebalanceDelayed"
 )
 
