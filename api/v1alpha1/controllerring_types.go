@@ -112,7 +112,7 @@ type ControllerRingSpec struct {
 	MaxPartitionsPerShard *int32 `json:"maxPartitionsPerShard,omitempty"`
 
 	// rebalanceDelay is how long a new shard waits before it takes partitions from live shards.
-	// Partitions that nobody holds go to it at once.
+	// Partitions that nobody holds go to it at once. The wait begins anew when a shard leaves in steps.
 	// +kubebuilder:default="5s"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32

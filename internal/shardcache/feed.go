@@ -135,7 +135,11 @@ func (f *feed) follow(ctx context.Context) {
 	held := f.view.have.Held()
 	missing := want.Held()
 	if !f.stale {
-		missing = portion(missing.Minus(held), f.cache.owner.Step())
+		missing = missing.Minus(held)
+		// An informer that starts late has no readers until it has everything.
+		if f.HasSynced() {
+			missing = portion(missing, f.cache.owner.Step())
+		}
 	}
 	if f.listing != nil && f.listing.partitions.Intersect(f.listing.tenures.same(want)).Empty() {
 		f.stopListing()

@@ -25,7 +25,7 @@ var (
 	rolloutReconciles  = figure{Name: "Reconciles in a rolling update, per Secret", AtMost: new(1.25)}
 	scaleOutWait       = figure{Name: "Longest wait of a user's change in a scale-out", Unit: "s", AtMost: new(1.0)}
 	rolloutWait        = figure{Name: "Longest wait of a user's change in a paced rolling update", Unit: "s", AtMost: new(1.0)}
-	hastyRolloutWait   = figure{Name: "The same when the steps do not wait for each other", Unit: "s", AtMost: new(1.0)}
+	hastyRolloutWait   = figure{Name: "The same when only readiness paces it", Unit: "s", AtMost: new(1.0)}
 	crashExcess        = figure{Name: "Crash to first reconcile, less the lease duration", Unit: "s", AtMost: new(1.0), Always: true, Difference: true}
 	steadyLatency      = figure{Name: "Change to reconcile at rest, p99", Unit: "ms"}
 	rebalanceLatency   = figure{Name: "Change to reconcile of objects that stay in a scale-out, p99", Unit: "ms"}

@@ -152,7 +152,8 @@ func (f *fleet) latency() {
 }
 
 // rollout replaces every shard as a Deployment with a surge of one does. Paced, as by minReadySeconds,
-// a step waits for the one before. Otherwise a new pod starts as soon as an old one is told to stop.
+// each replacement waits for the one before to be done. Otherwise an old pod is told to stop as soon as
+// a new one is ready, and the next new one starts at once.
 func (f *fleet) rollout(paced bool) {
 	f.stats(f.all()...)
 	before, began := f.apiMetrics(), time.Now()

@@ -173,7 +173,7 @@ spec:
                 default: 5s
                 description: |-
                   rebalanceDelay is how long a new shard waits before it takes partitions from live shards.
-                  Partitions that nobody holds go to it at once.
+                  Partitions that nobody holds go to it at once. The wait begins anew when a shard leaves in steps.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:

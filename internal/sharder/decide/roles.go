@@ -17,6 +17,8 @@ func (r *Ring) cast(now time.Time, maxPerShard int) {
 	// A rollout waits for a leaver, and so its newcomer's delay must not run out meanwhile.
 	if slices.ContainsFunc(r.members, (*member).lingers) {
 		r.lingered = now
+	} else if until := r.lingered.Add(delay); now.Before(until) {
+		r.wakeAt(until)
 	}
 	var onProbation []*member
 	room := 0
@@ -36,9 +38,6 @@ func (r *Ring) cast(now time.Time, maxPerShard int) {
 			m.role, m.established = planner.Active, true
 		default:
 			m.role = planner.Newcomer
-			if until := r.lingered.Add(delay); now.Before(until) {
-				r.wakeAt(until)
-			}
 		}
 		if m.available() {
 			room += maxPerShard
