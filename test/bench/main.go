@@ -42,6 +42,9 @@ type bench struct {
 // patience bounds each wait, of which the longest is the labelling of all Secrets.
 const patience = 30 * time.Minute
 
+// noisy is how many times more often the figures are measured that one collection or pause can sway.
+const noisy = 3
+
 type failure struct{ error }
 
 func check(err error) {
@@ -60,7 +63,7 @@ func main() {
 	asSubject.Bind(flag.CommandLine)
 	pflag.CommandLine.AddGoFlagSet(flag.CommandLine)
 	sizes := pflag.IntSlice("sizes", []int{10_000, 100_000}, "Numbers of Secrets, ascending. Some sections run only at the first.")
-	repeats := pflag.Int("repeats", 3, "How often each figure is measured.")
+	repeats := pflag.Int("repeats", 3, "How often each figure is measured. The noisiest are three times as often.")
 	only := pflag.String("only", "", "Run only the sections whose name matches this regular expression.")
 	out := pflag.String("out", "bin/bench-results", "Directory for results.json, results.md and the plots.")
 	profiling := pflag.Bool("profile", false, "Also write profiles there: a shard's heap, and CPU during labelling and a scale-out.")

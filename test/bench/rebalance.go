@@ -59,13 +59,16 @@ func (f *fleet) scaleOutAndIn(atFour func()) {
 	before := f.apiMetrics()
 	var newcomer string
 	var moved partition.Set
+	f.collectGarbage()
 	out := f.revocations(func() {
 		newcomer = f.add()
 		defer f.profileCPU("scale-out", 11, map[string]*testenv.Manager{"giver": f.shards[f.names()[0]], "taker": f.shards[newcomer]})()
 		moved = f.settle()[newcomer]
 	})
 	stats, objectsListed := f.stats(f.all()...), listed(f.apiMetrics())-listed(before)
+	f.collectGarbage()
 	floor, secrets := f.floor(f.cluster.Client, moved)
+	f.collectGarbage()
 	plain, _ := f.floor(f.uncompressed(), moved)
 	took, unownedOut := out.until(stats.Openings)
 	f.record(scaleOutFloor, floor)
@@ -75,6 +78,7 @@ func (f *fleet) scaleOutAndIn(atFour func()) {
 	f.record(listedPerMoved, objectsListed/float64(2*secrets))
 	f.record(reconciledPerMoved, float64(stats.Reconciles)/float64(secrets))
 	atFour()
+	f.collectGarbage()
 	f.pause(time.Second)
 
 	var signalled time.Time

@@ -22,13 +22,15 @@ func (b *bench) measureRing(first bool) {
 	f.add()
 	f.add()
 	f.settle()
-	b.section("rebalance", b.repeated(func() {
-		f.scaleOutAndIn(func() {
-			if whole > 0 {
-				f.heaps(empty, whole)
-			}
-		})
-	}))
+	b.section("rebalance", func() {
+		for range noisy * b.repeats {
+			f.scaleOutAndIn(func() {
+				if whole > 0 {
+					f.heaps(empty, whole)
+				}
+			})
+		}
+	})
 	b.section("latency", b.repeated(f.latency))
 	b.section("churn", b.repeated(func() { f.steadyChurn(sharder) }))
 	b.record(sharderRSS, peakRSS(sharder))

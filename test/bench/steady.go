@@ -20,7 +20,7 @@ func (b *bench) overhead(shard *testenv.Manager, withCPU bool) float64 {
 	}
 	// Both see the same changes at the same time, so the machine's mood cannot favour either. The
 	// changes need no write, which the two would race for.
-	for range b.repeats {
+	for range noisy * b.repeats {
 		b.stats(shard, unsharded)
 		shardBefore, unshardedBefore := cpu(shard), cpu(unsharded)
 		b.annotate(4000)
