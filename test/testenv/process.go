@@ -2,7 +2,6 @@ package testenv
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,15 +11,6 @@ import (
 // Binary returns the path of one of the binaries that `make build` makes.
 func Binary(name string) string {
 	return filepath.Join(Root(), "bin", name)
-}
-
-// FreeAddress returns a loopback address that nothing listens on.
-func FreeAddress() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	return listener.Addr().String(), listener.Close()
 }
 
 // Process is a running program whose output goes to a file.
