@@ -107,7 +107,8 @@ func (h *holdings) assign(grant membership.Grant) {
 	h.advanceLocked()
 }
 
-// advance is called when the cache has loaded something, or the layout has changed.
+// advance is called when the cache has loaded something, or the layout has changed. The caller then
+// wakes the member.
 func (h *holdings) advance() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -201,7 +202,6 @@ func (h *holdings) openLocked() {
 	h.workable = workable
 	if !opened.Empty() {
 		h.log.Info("Opened partitions", "partitions", opened.String())
-		h.member.Wake()
 	}
 	if !resumed.Empty() {
 		for _, g := range h.gates {
