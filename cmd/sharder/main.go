@@ -10,7 +10,7 @@ import (
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 
-	"github.com/ringshard/ringshard/internal/managerflags"
+	"github.com/ringshard/ringshard/internal/kube/managerflags"
 	"github.com/ringshard/ringshard/internal/sharderapp"
 )
 

@@ -15,8 +15,8 @@ import (
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/cli/ringstatus"
-	"github.com/ringshard/ringshard/internal/partition"
-	"github.com/ringshard/ringshard/internal/placement"
+	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/ring/placement"
 )
 
 // census counts a ring's objects by their labels, since those decide which shard sees them. Only an

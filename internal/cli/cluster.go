@@ -20,9 +20,9 @@ import (
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/cli/ringstatus"
-	"github.com/ringshard/ringshard/internal/placement"
-	"github.com/ringshard/ringshard/internal/protocol"
-	"github.com/ringshard/ringshard/internal/ringlookup"
+	"github.com/ringshard/ringshard/internal/kube/ringlookup"
+	"github.com/ringshard/ringshard/internal/ring/placement"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
 const pageSize = 500

@@ -21,7 +21,7 @@ import (
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/ringshard/ringshard/internal/cli/terminal"
-	"github.com/ringshard/ringshard/internal/supervisor/child"
+	"github.com/ringshard/ringshard/internal/shard/supervisor/child"
 )
 
 // app is what all commands share.

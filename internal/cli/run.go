@@ -12,11 +12,11 @@ import (
 	"k8s.io/klog/v2"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/ringshard/ringshard/internal/managerflags"
-	"github.com/ringshard/ringshard/internal/membership"
-	"github.com/ringshard/ringshard/internal/supervisor"
-	"github.com/ringshard/ringshard/internal/supervisor/child"
-	"github.com/ringshard/ringshard/internal/supervisor/restart"
+	"github.com/ringshard/ringshard/internal/kube/managerflags"
+	"github.com/ringshard/ringshard/internal/shard/membership"
+	"github.com/ringshard/ringshard/internal/shard/supervisor"
+	"github.com/ringshard/ringshard/internal/shard/supervisor/child"
+	"github.com/ringshard/ringshard/internal/shard/supervisor/restart"
 )
 
 // runProbeAddress is not Kubebuilder's :8081, which the child is likely to take.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/ringshard/ringshard/internal/cli/ringstatus"
 	"github.com/ringshard/ringshard/internal/cli/terminal"
-	"github.com/ringshard/ringshard/internal/partition"
-	"github.com/ringshard/ringshard/internal/placement"
+	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/ring/placement"
 )
 
 // whereDocument has each ring that was looked in, either in Rings or in Exclusions.

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/ringshard/ringshard/internal/placement"
+	"github.com/ringshard/ringshard/internal/ring/placement"
 )
 
 // audit puts right every label in a namespace, or in the cluster. Failures are recorded.

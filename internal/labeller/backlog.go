@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/ringshard/ringshard/internal/placement"
-	"github.com/ringshard/ringshard/internal/wakeup"
+	"github.com/ringshard/ringshard/internal/kube/wakeup"
+	"github.com/ringshard/ringshard/internal/ring/placement"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/ringshard/ringshard/internal/partition"
+	"github.com/ringshard/ringshard/internal/ring/partition"
 )
 
 // maxHeldKeys is the most roots that are held back one by one. Beyond it, their scopes are.

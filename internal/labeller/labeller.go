@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
-	"github.com/ringshard/ringshard/internal/placement"
+	"github.com/ringshard/ringshard/internal/ring/placement"
 )
 
 // DefaultWorkers is the usual value of Options.Workers.

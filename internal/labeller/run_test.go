@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
 
-	"github.com/ringshard/ringshard/internal/placement"
+	"github.com/ringshard/ringshard/internal/ring/placement"
 	"github.com/ringshard/ringshard/test/testenv"
 )
 

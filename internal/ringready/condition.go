@@ -10,9 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/kube/ringlookup"
 	"github.com/ringshard/ringshard/internal/labeller"
-	"github.com/ringshard/ringshard/internal/placement"
-	"github.com/ringshard/ringshard/internal/ringlookup"
+	"github.com/ringshard/ringshard/internal/ring/placement"
 )
 
 // The reasons of the Ready condition.

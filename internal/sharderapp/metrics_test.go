@@ -12,7 +12,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/ringshard/ringshard/internal/managerflags"
+	"github.com/ringshard/ringshard/internal/kube/managerflags"
 	"github.com/ringshard/ringshard/internal/sharderapp"
 )
 

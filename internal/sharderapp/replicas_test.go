@@ -20,9 +20,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 
-	"github.com/ringshard/ringshard/internal/certificate"
 	"github.com/ringshard/ringshard/internal/sharderapp"
 	"github.com/ringshard/ringshard/internal/webhook"
+	"github.com/ringshard/ringshard/internal/webhook/certificate"
 )
 
 var _ = Describe("The sharder", func() {

@@ -26,10 +26,10 @@ import (
 	webhookserver "sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
-	"github.com/ringshard/ringshard/internal/certificate"
+	"github.com/ringshard/ringshard/internal/kube/ringlookup"
 	"github.com/ringshard/ringshard/internal/labeller"
-	"github.com/ringshard/ringshard/internal/ringlookup"
 	"github.com/ringshard/ringshard/internal/webhook"
+	"github.com/ringshard/ringshard/internal/webhook/certificate"
 )
 
 // replica is what one sharder process has, leader or not.

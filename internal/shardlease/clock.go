@@ -6,7 +6,7 @@ package shardlease
 import (
 	"time"
 
-	"github.com/ringshard/ringshard/internal/protocol"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
 // State is what an observer can tell about a membership.

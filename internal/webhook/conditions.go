@@ -6,7 +6,7 @@ import (
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 
-	"github.com/ringshard/ringshard/internal/placement"
+	"github.com/ringshard/ringshard/internal/ring/placement"
 )
 
 // matchConditions lets every CREATE through, and an UPDATE only if the handler may have to act. An

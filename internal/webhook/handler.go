@@ -21,8 +21,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/ringshard/ringshard/internal/placement"
-	"github.com/ringshard/ringshard/internal/ringlookup"
+	"github.com/ringshard/ringshard/internal/kube/ringlookup"
+	"github.com/ringshard/ringshard/internal/ring/placement"
 )
 
 const (

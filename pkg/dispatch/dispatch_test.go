@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/ringshard/ringshard/internal/watchscope"
+	"github.com/ringshard/ringshard/internal/shard/watchscope"
 	"github.com/ringshard/ringshard/pkg/dispatch"
 )
 

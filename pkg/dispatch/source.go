@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/ringshard/ringshard/internal/watchscope"
+	"github.com/ringshard/ringshard/internal/shard/watchscope"
 )
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]

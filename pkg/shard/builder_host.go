@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/ringshard/ringshard/internal/watchscope"
+	"github.com/ringshard/ringshard/internal/shard/watchscope"
 )
 
 // controllerHost is the manager that controller-runtime's builder sees. It keeps the controller for

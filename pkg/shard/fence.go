@@ -8,7 +8,7 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/ringshard/ringshard/internal/partition"
+	"github.com/ringshard/ringshard/internal/ring/partition"
 )
 
 var errFenced = errors.New("this shard holds no current Lease in its ring; " +

@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
-	"github.com/ringshard/ringshard/internal/partition"
-	"github.com/ringshard/ringshard/internal/placement"
-	"github.com/ringshard/ringshard/internal/wakeup"
+	"github.com/ringshard/ringshard/internal/kube/wakeup"
+	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/ring/placement"
 )
 
 const layoutRetryPeriod = 2 * time.Second

@@ -9,7 +9,7 @@ import (
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/ringshard/ringshard/internal/partition"
+	"github.com/ringshard/ringshard/internal/ring/partition"
 )
 
 // LeaveHandler is implemented by a reconciler that keeps something for each object, such as files,

@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/ringshard/ringshard/internal/membership"
-	"github.com/ringshard/ringshard/internal/shardcache"
+	"github.com/ringshard/ringshard/internal/shard/membership"
+	"github.com/ringshard/ringshard/internal/shard/shardcache"
 )
 
 // Manager is a manager.Manager whose cache holds this shard's objects, and whose client writes only

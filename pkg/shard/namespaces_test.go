@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
-	"github.com/ringshard/ringshard/internal/partition"
+	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/pkg/shard"
 )
 
@@ -126,7 +126,7 @@ var _ = Describe("The namespace as the unit", func() {
 		b.stop()
 		c.stop()
 		Expect(ring.journal.all()).To(HaveEach(HaveField("Running", false)))
-		for _, pkg := range []string{"ringshard/pkg/shard.", "ringshard/internal/shardcache.", "ringshard/internal/membership."} {
+		for _, pkg := range []string{"ringshard/pkg/shard.", "ringshard/internal/shard/shardcache.", "ringshard/internal/shard/membership."} {
 			Eventually(goroutinesIn).WithArguments(pkg).Should(BeZero(), pkg)
 		}
 	})

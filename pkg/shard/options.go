@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/ringshard/ringshard/internal/membership"
+	"github.com/ringshard/ringshard/internal/shard/membership"
 )
 
 // Options configures a shard. The zero value runs unsharded.

@@ -16,8 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/ringshard/ringshard/internal/shardcache"
-	"github.com/ringshard/ringshard/internal/watchscope"
+	"github.com/ringshard/ringshard/internal/shard/shardcache"
+	"github.com/ringshard/ringshard/internal/shard/watchscope"
 )
 
 // informerKey tells apart what a cache keeps separate informers for.

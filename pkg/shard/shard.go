@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/ringshard/ringshard/internal/membership"
-	"github.com/ringshard/ringshard/internal/partition"
-	"github.com/ringshard/ringshard/internal/shardcache"
+	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/shard/membership"
+	"github.com/ringshard/ringshard/internal/shard/shardcache"
 )
 
 // startableController is what controller-runtime's builder makes, whatever the request type.

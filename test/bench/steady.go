@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ringshard/ringshard/internal/partition"
+	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/test/testenv"
 )
 

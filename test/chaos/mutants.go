@@ -31,12 +31,12 @@ var mutants = []mutant{{
 	want:    checker.LateWrite,
 }, {
 	name:    "fence-deadline",
-	patches: []patch{{"internal/membership/machine.go", "m.tenure.renewed.Add(protocol.FenceAfter(m.opts.LeaseDuration))", "m.tenure.renewed.Add(time.Hour)"}},
+	patches: []patch{{"internal/shard/membership/machine.go", "m.tenure.renewed.Add(protocol.FenceAfter(m.opts.LeaseDuration))", "m.tenure.renewed.Add(time.Hour)"}},
 	kinds:   []faultKind{cut, blackHole},
 	want:    checker.Overlap,
 }, {
 	name:    "consistent-read",
-	patches: []patch{{"internal/shardcache/source.go", "ListWithContext(ctx, metav1.ListOptions{})", `ListWithContext(ctx, metav1.ListOptions{ResourceVersion: "0"})`}},
+	patches: []patch{{"internal/shard/shardcache/source.go", "ListWithContext(ctx, metav1.ListOptions{})", `ListWithContext(ctx, metav1.ListOptions{ResourceVersion: "0"})`}},
 	kinds:   []faultKind{scale, sigterm},
 	want:    checker.StaleRead,
 }, {

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/ringshard/ringshard/internal/partition"
+	"github.com/ringshard/ringshard/internal/ring/partition"
 )
 
 var _ = Describe("where", Ordered, func() {

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ringshard/ringshard/internal/protocol"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
 // setup is what stays the same throughout a schedule.

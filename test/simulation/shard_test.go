@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ringshard/ringshard/internal/membership"
-	"github.com/ringshard/ringshard/internal/partition"
-	"github.com/ringshard/ringshard/internal/protocol"
+	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
+	"github.com/ringshard/ringshard/internal/shard/membership"
 )
 
 const (

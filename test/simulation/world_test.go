@@ -8,7 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/ringshard/ringshard/internal/protocol"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
 const (

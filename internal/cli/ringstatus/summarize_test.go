@@ -13,8 +13,8 @@ import (
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/cli/terminal"
-	"github.com/ringshard/ringshard/internal/partition"
-	"github.com/ringshard/ringshard/internal/protocol"
+	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
 var now = time.Unix(1e9, 0)

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ringshard/ringshard/internal/partition"
+	"github.com/ringshard/ringshard/internal/ring/partition"
 )
 
 // handovers are the moving partitions, grouped by when they began to move, oldest first.

@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
-	"github.com/ringshard/ringshard/internal/protocol"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
 // Verb is the kind of a Request.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ringshard/ringshard/internal/planner"
+	"github.com/ringshard/ringshard/internal/sharder/planner"
 	"github.com/ringshard/ringshard/internal/shardlease"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/go-logr/logr/funcr"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
-	"github.com/ringshard/ringshard/internal/partition"
+	"github.com/ringshard/ringshard/internal/ring/partition"
 )
 
 // SentAt is the annotation in which the benchmark writes when it sent a change, in Unix nanoseconds.

@@ -1,0 +1,81 @@
+package protocol
+
+import (
+	"encoding/json"
+	"errors"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/ringshard/ringshard/internal/ring/partition"
+)
+
+// Report is one snapshot of a shard: having seen this generation of this table, it holds these
+// partitions, and it takes up no other unless a later generation grants it.
+type Report struct {
+	// Table is empty while the shard sees no table.
+	Table      types.UID `json:"table"`
+	Generation int64     `json:"generation"`
+	// Held includes the partitions that are loading or draining, or have a write in doubt.
+	Held partition.Set `json:"held"`
+	// Loading are the held partitions in which work cannot start yet.
+	Loading partition.Set `json:"loading,omitzero"`
+	// Listed are the loading partitions whose objects have been read already.
+	Listed partition.Set `json:"listed,omitzero"`
+	// Step asks the sharder to revoke at most this many partitions at a time. Zero is for no limit.
+	Step int32 `json:"step,omitempty"`
+	// DrainSeconds is the shard's drain timeout, rounded up.
+	DrainSeconds int32 `json:"drainSeconds"`
+	// Leaving asks the sharder to revoke everything.
+	Leaving bool `json:"leaving,omitempty"`
+}
+
+// String returns the value of AnnotationReport.
+func (r Report) String() string {
+	text, _ := json.Marshal(r) // No field can fail to encode.
+	return string(text)
+}
+
+// ParseReport reads the value of AnnotationReport. It ignores fields that it does not know.
+func ParseReport(text string) (Report, error) {
+	// A report that leaves "held" out must not pass for one that holds nothing.
+	var parsed struct {
+		Report
+		Held *partition.Set `json:"held"`
+	}
+	switch err := json.Unmarshal([]byte(text), &parsed); {
+	case err != nil:
+		return Report{}, err
+	case parsed.Held == nil:
+		return Report{}, errors.New(`"held" is missing`)
+	case parsed.Generation < 0:
+		return Report{}, errors.New(`"generation" is negative`)
+	case parsed.Step < 0:
+		return Report{}, errors.New(`"step" is negative`)
+	case parsed.DrainSeconds < 1 || parsed.DrainSeconds > int32(MaxDrainTimeout/time.Second):
+		return Report{}, errors.New(`"drainSeconds" is not from 1 to 3600`)
+	}
+	parsed.Report.Held = *parsed.Held
+	return parsed.Report, nil
+}
+
+// Freed returns the partitions that the row is releasing and that the report lets go of.
+func (r *Report) Freed(table types.UID, row *Row) partition.Set {
+	if r.Table != table || r.Generation < row.ReleasingSince {
+		return partition.Set{}
+	}
+	return row.Releasing.Minus(r.Held)
+}
+
+// Untaken returns the partitions that the row grants and that the report does not hold yet.
+func (r *Report) Untaken(table types.UID, row *Row) partition.Set {
+	if r.Table != table {
+		return row.Granted
+	}
+	return row.Granted.Minus(r.Held)
+}
+
+// Unopened returns the partitions that the row grants and that are untaken or loading.
+func (r *Report) Unopened(table types.UID, row *Row) partition.Set {
+	return r.Untaken(table, row).Union(row.Granted.Intersect(r.Loading))
+}

@@ -1,0 +1,142 @@
+package protocol
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/ring/partition"
+)
+
+// MaxRows is the most rows that the API server accepts in a table.
+const MaxRows = 2048
+
+// Row is one membership's part of a Table.
+type Row struct {
+	Shard              string
+	LeaseUID           types.UID
+	LeaseDuration      time.Duration
+	Granted, Releasing partition.Set
+	ReleasingSince     int64
+}
+
+// Held returns the partitions that no other row may have.
+func (r *Row) Held() partition.Set { return r.Granted.Union(r.Releasing) }
+
+// Table is a parsed RingAssignment. It is not changed once it is shared.
+type Table struct {
+	Ring string
+	UID  types.UID
+	// Version is the resourceVersion.
+	Version    string
+	Generation int64
+
+	RingUID        types.UID
+	Partitions     int
+	PartitionBy    v1alpha1.PartitionBy
+	LeaseNamespace string
+	Settling       bool
+	Rows           []Row
+
+	// Problem says why the table cannot be obeyed. Only an edit by hand leads to one.
+	Problem string
+}
+
+// NewTable returns the table that a ring starts with.
+func NewTable(ring *v1alpha1.ControllerRing) *Table {
+	return &Table{
+		Ring: ring.Name, RingUID: ring.UID, Settling: true,
+		Partitions: int(ring.Spec.Partitions), PartitionBy: ring.Spec.PartitionBy, LeaseNamespace: ring.Spec.LeaseNamespace,
+	}
+}
+
+// Serves reports whether the table is the ring's, and can be obeyed. Either may be nil.
+func (t *Table) Serves(ring *v1alpha1.ControllerRing) bool {
+	return t != nil && ring != nil && t.Problem == "" && t.RingUID == ring.UID &&
+		t.Partitions == int(ring.Spec.Partitions) && t.PartitionBy == ring.Spec.PartitionBy &&
+		t.LeaseNamespace == ring.Spec.LeaseNamespace
+}
+
+// Row returns the row of a membership, or nil.
+func (t *Table) Row(lease types.UID) *Row {
+	for i := range t.Rows {
+		if t.Rows[i].LeaseUID == lease {
+			return &t.Rows[i]
+		}
+	}
+	return nil
+}
+
+// Unheld returns the partitions that are in no row.
+func (t *Table) Unheld() partition.Set {
+	unheld := partition.First(t.Partitions)
+	for i := range t.Rows {
+		unheld = unheld.Minus(t.Rows[i].Held())
+	}
+	return unheld
+}
+
+// ParseTable reads a RingAssignment. It never fails, since the rows of a garbled table still name
+// shards that may be at work: what is wrong is in Problem.
+func ParseTable(obj *v1alpha1.RingAssignment) *Table {
+	t := &Table{
+		Ring: obj.Name, UID: obj.UID, Version: obj.ResourceVersion, Generation: obj.Generation,
+		RingUID: obj.Spec.RingUID, Partitions: min(max(int(obj.Spec.Partitions), 0), partition.Max),
+		PartitionBy: obj.Spec.PartitionBy, LeaseNamespace: obj.Spec.LeaseNamespace, Settling: obj.Spec.Settling,
+		Rows: make([]Row, len(obj.Spec.Shards)),
+	}
+	unheld := partition.First(t.Partitions)
+	seen := make(map[types.UID]bool, len(t.Rows))
+	for i, shard := range obj.Spec.Shards {
+		granted, grantedErr := partition.Parse(shard.Granted)
+		releasing, releasingErr := partition.Parse(shard.Releasing)
+		t.Rows[i] = Row{
+			Shard: shard.Name, LeaseUID: shard.LeaseUID, LeaseDuration: time.Duration(shard.LeaseDurationSeconds) * time.Second,
+			Granted: granted, Releasing: releasing, ReleasingSince: shard.ReleasingSince,
+		}
+		held := t.Rows[i].Held()
+		err := errors.Join(grantedErr, releasingErr)
+		switch {
+		case seen[shard.LeaseUID]:
+			err = errors.New("an earlier row has the same leaseUID")
+		case !held.Minus(unheld).Empty() || !granted.Intersect(releasing).Empty():
+			err = errors.New("a partition is listed twice, or is not one of the ring's")
+		case t.Settling && !held.Empty():
+			err = errors.New("it has partitions although the table is settling")
+		}
+		if err != nil && t.Problem == "" {
+			t.Problem = fmt.Sprintf("spec.shards[%d]: %v", i, err)
+		}
+		seen[shard.LeaseUID] = true
+		unheld = unheld.Minus(held)
+	}
+	return t
+}
+
+// Object returns the table as a RingAssignment that its ring owns.
+func (t *Table) Object() *v1alpha1.RingAssignment {
+	obj := &v1alpha1.RingAssignment{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: t.Ring, UID: t.UID, ResourceVersion: t.Version, Generation: t.Generation,
+			OwnerReferences: []metav1.OwnerReference{{
+				APIVersion: v1alpha1.GroupVersion.String(), Kind: "ControllerRing", Name: t.Ring, UID: t.RingUID, Controller: new(true),
+			}},
+		},
+		Spec: v1alpha1.RingAssignmentSpec{
+			RingUID: t.RingUID, Partitions: int32(t.Partitions), PartitionBy: t.PartitionBy,
+			LeaseNamespace: t.LeaseNamespace, Settling: t.Settling,
+		},
+	}
+	for i := range t.Rows {
+		row := &t.Rows[i]
+		obj.Spec.Shards = append(obj.Spec.Shards, v1alpha1.ShardAssignment{
+			Name: row.Shard, LeaseUID: row.LeaseUID, LeaseDurationSeconds: int32(row.LeaseDuration / time.Second),
+			Granted: row.Granted.String(), Releasing: row.Releasing.String(), ReleasingSince: row.ReleasingSince,
+		})
+	}
+	return obj
+}

@@ -1,0 +1,303 @@
+package membership
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
+)
+
+// Machine makes a shard's decisions. It does no I/O and is told the time: the caller passes in what
+// it sees, asks Step what to do, does it, and passes in the result. Only Writable and WriteInDoubt
+// may be called concurrently with other methods.
+type Machine struct {
+	opts     Options
+	holder   string
+	workload Workload
+
+	// ring and table are the latest seen, or nil.
+	ring     *v1alpha1.ControllerRing
+	table    *protocol.Table
+	stopping bool
+	debut    debut
+
+	// tenure is the present membership, or nil.
+	tenure *tenure
+	link   link
+
+	// grant is what the workload was last assigned. held adds what is draining or in doubt.
+	grant    Grant
+	held     partition.Set
+	progress Progress
+	drains   drains
+	doubts   doubts
+	fences   int
+
+	// writableUntil is the fence deadline, or nil while the shard may not write.
+	writableUntil atomic.Pointer[time.Time]
+	wake          time.Time
+	failure       error
+}
+
+// tenure is one membership.
+type tenure struct {
+	// lease is the latest version known. A write is based on it.
+	lease protocol.Lease
+	// ring is the one that was joined, and joined when that was known.
+	ring   *v1alpha1.ControllerRing
+	joined time.Time
+	// renewed is when the latest good renewal was sent. It is zero until there has been one.
+	renewed time.Time
+	// leaving is final. A release of unknown outcome may land at any time, so there is no way back.
+	leaving bool
+	// lingerUntil is when a leaving shard stops waiting for the sharder to revoke its partitions.
+	lingerUntil time.Time
+}
+
+// Decision is the outcome of a Step.
+type Decision struct {
+	// Request is what to send now, or nil. No other follows until its result has gone to Done, but
+	// Step must still be called meanwhile.
+	Request *Request
+	// Wake is when the next Step is due if nothing happens until then. It is zero for never.
+	Wake time.Time
+	// Finished says that the shard has stopped. Err is set if that is because work does not end.
+	Finished bool
+	Err      error
+}
+
+// NewMachine returns the Machine of a process. The options must be complete, and no other process
+// may ever use the same holder.
+func NewMachine(opts Options, holder string, workload Workload) *Machine {
+	return &Machine{opts: opts, holder: holder, workload: workload}
+}
+
+// SeeRing takes the present ControllerRing, or nil. Versions must come in order.
+func (m *Machine) SeeRing(ring *v1alpha1.ControllerRing) {
+	if m.ring = ring; ring != nil && ring.DeletionTimestamp != nil {
+		m.ring = nil
+	}
+}
+
+// SeeTable takes the present table, or nil. Versions must come in order.
+func (m *Machine) SeeTable(table *protocol.Table) {
+	m.table = table
+	// The Lease that is in the way goes right after its row.
+	if other := m.link.other; other != nil && table != nil && !m.link.otherDropped && table.Row(other.UID) == nil {
+		m.link.otherDropped = true
+		m.link.hurry()
+	}
+}
+
+// Stop makes the shard drain and leave.
+func (m *Machine) Stop() { m.stopping = true }
+
+// Writable reports whether the shard may write at now.
+func (m *Machine) Writable(now time.Time) bool {
+	until := m.writableUntil.Load()
+	return until != nil && now.Before(*until)
+}
+
+// WriteInDoubt keeps partitions held for a while after the next Step.
+func (m *Machine) WriteInDoubt(set partition.Set) { m.doubts.post(set) }
+
+// Step brings the workload in line with what has been seen, and decides what to do next.
+func (m *Machine) Step(now time.Time) Decision {
+	if m.failure != nil {
+		return Decision{Finished: true, Err: m.failure}
+	}
+	m.wake = time.Time{}
+	m.checkFence(now)
+	m.checkLeaving(now)
+	m.checkDebut(now)
+	m.follow(now)
+	if m.failure != nil {
+		m.writableUntil.Store(nil)
+		return Decision{Finished: true, Err: m.failure}
+	}
+	if m.stopped(now) {
+		m.writableUntil.Store(nil)
+		return Decision{Finished: true}
+	}
+	req := m.request(now)
+	return Decision{Request: req, Wake: m.wake}
+}
+
+func (m *Machine) deadline() time.Time {
+	return m.tenure.renewed.Add(protocol.FenceAfter(m.opts.LeaseDuration))
+}
+
+// covered reports whether there is a Lease that nobody can have taken for expired.
+func (m *Machine) covered(now time.Time) bool {
+	return m.tenure != nil && !m.tenure.renewed.IsZero() && now.Before(m.deadline())
+}
+
+func (m *Machine) checkFence(now time.Time) {
+	if m.covered(now) {
+		m.wakeAt(m.deadline())
+	} else if m.tenure != nil && !m.tenure.renewed.IsZero() {
+		m.fence()
+	}
+}
+
+// fence stops all work at once.
+func (m *Machine) fence() {
+	m.writableUntil.Store(nil)
+	if !m.grant.Fenced {
+		m.fences++
+		m.assign(Grant{Ring: m.grant.Ring, Partitions: m.grant.Partitions, Fenced: true})
+		m.workload.Abort(partition.First(partition.Max))
+	}
+}
+
+// checkLeaving begins the end of the membership. A shard whose partitions take long to list keeps
+// working in each until it is revoked, for one drain timeout at most.
+func (m *Machine) checkLeaving(now time.Time) {
+	t := m.tenure
+	switch {
+	case t == nil:
+	case m.ring == nil, m.ring.UID != t.ring.UID:
+		t.leaving, t.lingerUntil = true, time.Time{}
+	case !m.stopping:
+	case m.grant.Fenced, m.workload.Progress().Step == 0, t.lease.Successor:
+		// A successor can join only after this membership, so steps would go to the others and come back.
+		t.leaving, t.lingerUntil = true, time.Time{}
+	case !t.leaving:
+		t.leaving, t.lingerUntil = true, now.Add(m.opts.DrainTimeout)
+	}
+}
+
+// granted returns the partitions that the shard should have.
+func (m *Machine) granted(now time.Time) partition.Set {
+	switch row := m.row(); {
+	case row == nil:
+		return partition.Set{}
+	case !m.tenure.leaving:
+		return row.Granted
+	case now.Before(m.tenure.lingerUntil):
+		m.wakeAt(m.tenure.lingerUntil)
+		return row.Granted.Intersect(m.grant.Partitions).Minus(m.workload.Progress().Loading)
+	default:
+		return partition.Set{}
+	}
+}
+
+// follow assigns what the table grants, and works out what is held. Busy is read after Assign, and
+// the doubts after Busy, so no work can slip between them.
+func (m *Machine) follow(now time.Time) {
+	granted := m.granted(now)
+	next := m.grant
+	next.Partitions = next.Partitions.Intersect(granted)
+	m.assign(next)
+
+	busy := m.workload.Busy()
+	doubted := m.doubts.collect(now, m.held, protocol.DoubtWait(m.opts.LeaseDuration))
+	m.wakeAt(m.doubts.next())
+	m.drain(now, busy)
+
+	// Without a Lease there is nothing left for a fence to guard, once the work has ended.
+	if next.Fenced && busy.Empty() && (m.tenure == nil || m.covered(now)) {
+		next.Fenced = false
+	}
+	if !next.Fenced && m.covered(now) {
+		next.Partitions = granted
+		if until, deadline := m.writableUntil.Load(), m.deadline(); until == nil || !until.Equal(deadline) {
+			m.writableUntil.Store(new(deadline))
+		}
+	}
+	m.held = next.Partitions.Union(busy).Union(doubted)
+	if m.ring != nil && (next.Ring != nil && next.Ring.UID == m.ring.UID || m.tenure == nil && m.held.Empty()) {
+		next.Ring = m.ring
+	}
+	m.assign(next)
+	m.progress = m.workload.Progress()
+}
+
+func (m *Machine) assign(grant Grant) {
+	if grant != m.grant {
+		m.grant = grant
+		m.workload.Assign(grant)
+	}
+}
+
+// row returns the row that the shard must obey, or nil.
+func (m *Machine) row() *protocol.Row {
+	if m.tenure == nil || !m.table.Serves(m.tenure.ring) {
+		return nil
+	}
+	return m.table.Row(m.tenure.lease.UID)
+}
+
+func (m *Machine) report() protocol.Report {
+	report := protocol.Report{
+		Held:         m.held,
+		Loading:      m.progress.Loading,
+		Listed:       m.progress.Listed,
+		Step:         int32(m.progress.Step),
+		DrainSeconds: int32((m.opts.DrainTimeout + time.Second - 1) / time.Second),
+		Leaving:      m.tenure != nil && m.tenure.leaving,
+	}
+	if m.table.Serves(m.grant.Ring) {
+		report.Table, report.Generation = m.table.UID, m.table.Generation
+	}
+	return report
+}
+
+// stopped reports whether a shard that was told to stop has nothing more to do. It tries to release
+// its Lease only for as long as it could have worked: after that, the Lease is about to expire.
+func (m *Machine) stopped(now time.Time) bool {
+	if !m.stopping || !m.held.Empty() {
+		return false
+	}
+	if m.link.giveUp.IsZero() {
+		m.link.giveUp = now.Add(protocol.FenceAfter(m.opts.LeaseDuration))
+	}
+	m.wakeAt(m.link.giveUp)
+	return m.tenure == nil && !m.link.mayHaveJoined || m.grant.Fenced && m.link.err != nil || !now.Before(m.link.giveUp)
+}
+
+// Waiting returns why the shard is not ready, or nil if it is. standby says that the
+// only cause is another process of the same name.
+func (m *Machine) Waiting() (standby bool, why error) {
+	other := m.link.other
+	switch {
+	case m.failure != nil:
+		return false, m.failure
+	case m.stopping:
+		return false, errors.New("the shard is stopping")
+	case m.ring == nil:
+		return false, fmt.Errorf("ControllerRing %s does not exist: create it, or check --ring", m.opts.Ring)
+	case m.grant.Fenced && m.link.err != nil:
+		return false, fmt.Errorf("the shard has fenced itself: %w", m.link.err)
+	case m.grant.Fenced:
+		return false, errors.New("the shard has fenced itself: its Lease was lost, or not renewed in time")
+	case m.tenure != nil && !m.tenure.leaving:
+		return false, m.debut.waiting()
+	case m.tenure != nil || !m.held.Empty():
+		return false, errors.New("the shard is ending its earlier membership")
+	}
+	if err := m.workload.Ready(); err != nil {
+		return false, err
+	}
+	switch {
+	case m.link.err != nil:
+		return false, m.link.err
+	case other == nil:
+		return false, errors.New("the shard is joining")
+	case other.Ended():
+		return false, fmt.Errorf("the ended Lease %s/%s has yet to be removed: if this lasts, check that the sharder runs", other.Namespace, other.Name)
+	default:
+		return true, fmt.Errorf("another process (%.300q) holds Lease %s/%s: this one takes over when that has stopped or expired", other.Holder, other.Namespace, other.Name)
+	}
+}
+
+// wakeAt asks for a Step at t, unless t is zero.
+func (m *Machine) wakeAt(t time.Time) {
+	if !t.IsZero() && (m.wake.IsZero() || t.Before(m.wake)) {
+		m.wake = t
+	}
+}

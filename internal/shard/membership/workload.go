@@ -1,0 +1,51 @@
+// Package membership is a shard's side of the hand-over protocol: it joins a ring, renews its Lease,
+// follows the table, reports what it holds and fences itself. What it means to work on a partition
+// is left to a Workload.
+package membership
+
+import (
+	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/ring/partition"
+)
+
+// Grant is what a Workload may work on.
+type Grant struct {
+	// Ring is the ring that the table belongs to. Its UID changes only after a Grant with no
+	// partitions, once Busy was empty. It is nil until the ring is first seen, and stays the last one
+	// seen while the ring is gone. It must not be changed.
+	Ring *v1alpha1.ControllerRing
+	// Partitions are those to load and work on.
+	Partitions partition.Set
+	// Fenced says that the Lease could not be renewed in time. No work may start, but what is loaded
+	// can stay: a later Grant either lifts the fence, if nobody else can have held the partitions
+	// meanwhile, or takes them all away.
+	Fenced bool
+}
+
+// Progress is how far a Workload has come with its grant. The zero value suits one that loads nothing.
+type Progress struct {
+	// Loading are the granted partitions that are not ready for work yet.
+	Loading partition.Set
+	// Listed are those of them whose objects have been read already.
+	Listed partition.Set
+	// Step is the most partitions that should be taken away at a time, or 0 for no limit. A workload
+	// that sets it goes on working after a stop, until its partitions have been revoked.
+	Step int
+}
+
+// Workload works on partitions. A Member calls it from one goroutine, and no method may block.
+type Workload interface {
+	// Ready returns why the workload cannot work yet. The Member joins only once it is nil, and
+	// asks again at each Wake.
+	Ready() error
+	// Assign replaces the grant. From its return on, no work starts outside the grant.
+	Assign(Grant)
+	// Busy returns the partitions in which work is still running although the grant no longer allows
+	// any: those outside it, and those inside it too while it is fenced. The workload calls
+	// Member.Wake when the set shrinks.
+	Busy() partition.Set
+	// Progress is asked at each Wake. The workload calls Member.Wake when Loading shrinks or Listed grows.
+	Progress() Progress
+	// Abort cancels the work that is running in the given partitions.
+	Abort(partition.Set)
+}

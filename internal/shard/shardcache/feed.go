@@ -1,0 +1,225 @@
+package shardcache
+
+import (
+	"context"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/ringshard/ringshard/internal/kube/watcherr"
+	"github.com/ringshard/ringshard/internal/ring/partition"
+)
+
+var cachedObjects = prometheus.NewGaugeVec(prometheus.GaugeOpts{
+	Name: "ringshard_shard_cached_objects",
+	Help: "Objects in this shard's partitioned cache.",
+}, []string{"ring", "kind"})
+
+func init() { metrics.Registry.MustRegister(cachedObjects) }
+
+// retryDelays returns growing delays. The cap is low because a partition that cannot be loaded is
+// reconciled by nobody.
+func retryDelays() wait.DelayFunc {
+	backoff := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: math.MaxInt, Cap: 2 * time.Second}
+	return backoff.DelayWithReset(clock.RealClock{}, time.Minute)
+}
+
+// request is a list or a watch that runs beside the feed's goroutine.
+type request struct {
+	cancel context.CancelFunc
+	// done, like events, is nil while no request runs.
+	done   chan error
+	events chan event
+	// delay is waited before the next request.
+	delay time.Duration
+}
+
+// stop abandons the request: nothing more of it is read.
+func (r *request) stop() {
+	if r.cancel != nil {
+		r.cancel()
+	}
+	*r = request{}
+}
+
+// feed keeps an informer's view current. Its goroutine is the only one that changes the view. Lists
+// run beside the watch, so loading a partition does not delay the events of those already held.
+type feed struct {
+	*informer
+	requests    sync.WaitGroup
+	list, watch request
+	listing     *listing
+	// stale is set from when the watch has expired until everything has been listed again.
+	stale     bool
+	nextDelay wait.DelayFunc
+	gauge     prometheus.Gauge
+}
+
+func newFeed(i *informer) *feed {
+	return &feed{
+		informer:  i,
+		nextDelay: retryDelays(),
+		gauge:     cachedObjects.WithLabelValues(i.cache.ring, i.kind.String()),
+	}
+}
+
+func (f *feed) run(ctx context.Context) {
+	defer f.requests.Wait()
+	defer func() { f.gauge.Sub(float64(f.size.Load())) }()
+	if err := f.nextDelay.Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		err := f.source.probe(ctx)
+		f.cache.setProblem(f.informer, err)
+		f.report(ctx, err)
+		return err == nil, nil
+	}); err != nil {
+		return
+	}
+
+	f.follow(ctx)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case e := <-f.watch.events:
+			f.change(func(v *view) { v.apply(e.kind, e.object) })
+			continue
+		case err := <-f.watch.done:
+			f.watchEnded(ctx, err)
+		case err := <-f.list.done:
+			f.listEnded(ctx, err)
+		case <-f.wantChanged:
+		}
+		f.follow(ctx)
+	}
+}
+
+func (f *feed) change(change func(*view)) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	change(&f.view)
+	size := int64(f.view.size)
+	f.gauge.Add(float64(size - f.size.Swap(size)))
+}
+
+// drop removes what is no longer wanted, and returns what is.
+func (f *feed) drop() *Tenures {
+	want := f.cache.wanted()
+	f.change(func(v *view) {
+		if v.drop(want) {
+			f.watch.stop()
+		}
+	})
+	f.cache.setListed(f.informer, &f.view.have)
+	return want
+}
+
+// portion returns the partitions to list next. What arrives all at once, as after a crash, opens a step
+// at a time. A step of the sharder's is not split, though it went by another shard's estimate.
+func portion(missing partition.Set, step int) partition.Set {
+	if step == 0 {
+		return missing
+	}
+	portions := max(1, (missing.Len()+step/2)/step)
+	return missing.Highest((missing.Len() + portions - 1) / portions)
+}
+
+// follow starts the requests that bring the view to what is wanted.
+func (f *feed) follow(ctx context.Context) {
+	want := f.drop()
+	held := f.view.have.Held()
+	missing := want.Held()
+	if !f.stale {
+		missing = missing.Minus(held)
+		// An informer that starts late has no readers until it has everything.
+		if f.HasSynced() {
+			missing = portion(missing, f.cache.owner.Step())
+		}
+	}
+	if f.listing != nil && f.listing.partitions.Intersect(f.listing.tenures.same(want)).Empty() {
+		f.stopListing()
+	}
+	if missing.Empty() {
+		f.cache.setProblem(f.informer, nil)
+	} else if f.listing == nil {
+		l := &listing{partitions: missing, tenures: want}
+		f.listing = l
+		f.send(ctx, &f.list, func(ctx context.Context) error { return f.source.list(ctx, l) })
+	}
+	if f.watch.done == nil && !f.stale && !held.Empty() {
+		events, from := make(chan event), f.view.resumeAt
+		f.watch.events = events
+		f.send(ctx, &f.watch, func(ctx context.Context) error { return f.source.watch(ctx, held, from, events) })
+	}
+	if !f.HasSynced() && f.cache.markSynced(f.informer, &f.view.have) {
+		f.markSynced()
+	}
+}
+
+func (f *feed) send(ctx context.Context, r *request, do func(context.Context) error) {
+	ctx, r.cancel = context.WithCancel(ctx)
+	done, delay := make(chan error, 1), r.delay
+	r.done = done
+	f.requests.Go(func() {
+		select {
+		case <-ctx.Done():
+		case <-time.After(delay):
+			done <- do(ctx)
+		}
+	})
+}
+
+func (f *feed) stopListing() {
+	f.list.stop()
+	f.listing = nil
+}
+
+func (f *feed) watchEnded(ctx context.Context, err error) {
+	f.watch.stop()
+	if watcherr.Expired(err) {
+		klog.FromContext(ctx).Info("The watch has expired, so all held partitions are listed again", "kind", f.kind.String(), "reason", err.Error())
+		f.stale = true
+		f.stopListing() // It is of the gained partitions only.
+		f.list.delay = f.nextDelay()
+		return
+	}
+	// Even with no error: client-go reports a broken connection as a watch that ends at once.
+	f.watch.delay = f.nextDelay()
+	f.report(ctx, err)
+}
+
+func (f *feed) listEnded(ctx context.Context, err error) {
+	l := f.listing
+	f.stopListing()
+	f.cache.setProblem(f.informer, err)
+	if err != nil {
+		f.list.delay = f.nextDelay()
+		f.report(ctx, err)
+		return
+	}
+	want := f.drop()
+	f.watch.stop()
+	f.change(func(v *view) {
+		if f.stale {
+			v.replace(l, want)
+		} else {
+			v.splice(l, want)
+		}
+	})
+	f.stale = false
+	have := f.view.have
+	f.cache.setListed(f.informer, &have)
+	f.cache.owner.Advanced()
+	f.afterHandlers(func() { f.cache.markLoaded(f.informer, &have) })
+}
+
+func (f *feed) report(ctx context.Context, err error) {
+	if err != nil && ctx.Err() == nil {
+		f.onError(ctx, err)
+	}
+}

@@ -1,0 +1,218 @@
+package planner
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"pgregory.net/rapid"
+
+	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
+)
+
+// member returns one whose row is "granted" or "granted/releasing", revoked at generation 5.
+func member(role Role, row string) Member {
+	m := Member{Role: role}
+	granted, releasing, _ := strings.Cut(row, "/")
+	m.Row.Granted, _ = partition.Parse(granted)
+	m.Row.Releasing, _ = partition.Parse(releasing)
+	m.Row.ReleasingSince = 5
+	return m
+}
+
+func reporting(m Member, table types.UID, generation int64, held ...int) Member {
+	m.Report = protocol.Report{Table: table, Generation: generation, Held: partition.Of(held...)}
+	return m
+}
+
+// stepping returns a member that asks for steps, and has taken up its row but for what is loading.
+func stepping(role Role, row string, step int32, loading ...int) Member {
+	m := member(role, row)
+	m.Report = protocol.Report{Table: "t", Generation: 9, Held: m.Row.Held(), Loading: partition.Of(loading...), Step: step}
+	return m
+}
+
+func listed(m Member, partitions ...int) Member {
+	m.Report.Listed = partition.Of(partitions...)
+	return m
+}
+
+func TestNext(t *testing.T) {
+	draining, empty := member(Active, "0-3/4-7"), member(Active, "")
+	for name, c := range map[string]struct {
+		in   Input
+		want string
+	}{
+		"a new ring":                        {Input{Members: []Member{empty, empty, empty, empty}}, "0-1 2-3 4-5 6-7"},
+		"revoke before granting":            {Input{Members: []Member{member(Active, "0-7"), empty}}, "0-3/4-7 -"},
+		"a report frees what it omits":      {Input{Members: []Member{reporting(draining, "t", 5, 0, 6), empty}}, "0-3/6 4-5,7"},
+		"an old report frees nothing":       {Input{Members: []Member{reporting(draining, "t", 4), empty}}, "0-3/4-7 -"},
+		"nor one on another table":          {Input{Members: []Member{reporting(draining, "u", 9), empty}}, "0-3/4-7 -"},
+		"a newcomer waits":                  {Input{Members: []Member{member(Active, "0-7"), member(Newcomer, "")}}, "0-7 -"},
+		"a newcomer inherits everything":    {Input{Members: []Member{member(Active, "0-1"), member(Active, "2-4"), member(Ended, "5-7"), member(Newcomer, "")}}, "0-1 2-4 5-7"},
+		"a share is kept for a successor":   {Input{Expected: 1, Members: []Member{member(Active, "0-3"), member(Ended, "4-7")}}, "0-3"},
+		"a leaver covers what is wanted":    {Input{Members: []Member{member(Active, "0-3"), member(Leaving, "4-7"), empty}}, "0-3 /4-7 -"},
+		"a frozen shard is left alone":      {Input{Members: []Member{member(Frozen, "0-5"), member(Frozen, ""), empty}}, "0-5 - 6-7"},
+		"one step at a time":                {Input{Members: []Member{stepping(Active, "0-7", 2), empty}}, "0-5/6-7 -"},
+		"steps are equal":                   {Input{Members: []Member{stepping(Active, "0-7", 3), empty}}, "0-5/6-7 -"},
+		"a step waits for the drain":        {Input{Members: []Member{stepping(Active, "0-5/6-7", 2), empty}}, "0-5/6-7 -"},
+		"and for the grant to be seen":      {Input{Members: []Member{stepping(Active, "0-5", 2), member(Active, "6-7")}}, "0-5 6-7"},
+		"and for the load":                  {Input{Members: []Member{stepping(Active, "0-5", 2), stepping(Active, "6-7", 0, 6, 7)}}, "0-5 6-7"},
+		"and follows that":                  {Input{Members: []Member{stepping(Active, "0-5", 2), stepping(Active, "6-7", 0)}}, "0-3/4-5 6-7"},
+		"or the list alone":                 {Input{Members: []Member{stepping(Active, "0-5", 1), listed(stepping(Active, "6-7", 0, 7), 7)}}, "0-4/5 6-7"},
+		"but leads by one step only":        {Input{Members: []Member{stepping(Active, "0-5", 1), listed(stepping(Active, "6-7", 0, 6, 7), 6, 7)}}, "0-5 6-7"},
+		"listed counts only if loading":     {Input{Members: []Member{stepping(Active, "0-5", 1), listed(stepping(Active, "6-7", 0, 6), 7)}}, "0-5 6-7"},
+		"or its own deadline":               {Input{Overdue: true, Members: []Member{stepping(Active, "0-5", 2), member(Active, "6-7")}}, "0-3/4-5 6-7"},
+		"a straggler delays no step":        {Input{Members: []Member{stepping(Active, "0-6/7", 4), empty}}, "0-3/4-7 -"},
+		"nor does a frozen shard":           {Input{Members: []Member{stepping(Active, "0-5", 1), member(Frozen, "/7"), stepping(Active, "6", 0)}}, "0-4/5 /7 6"},
+		"small surpluses share a step":      {Input{Members: []Member{stepping(Active, "0-3", 4), stepping(Active, "4-7", 4), empty, empty}}, "0-1/2-3 4-5/6-7 - -"},
+		"a leaver goes first, in steps":     {Input{Members: []Member{stepping(Active, "0-5", 1), stepping(Leaving, "6-7", 1), empty}}, "0-5 6/7 -"},
+		"the one with least left":           {Input{Members: []Member{stepping(Leaving, "0-5", 1), stepping(Leaving, "6-7", 1), empty}}, "0-5 6/7 -"},
+		"but at once where it is loading":   {Input{Members: []Member{stepping(Leaving, "0-7", 1, 0, 1, 2), empty}}, "3-7/0-2 -"},
+		"no step holds up a free partition": {Input{Members: []Member{stepping(Active, "0", 1, 0), stepping(Ended, "1-7", 1)}}, "0-7"},
+		"a lowered limit":                   {Input{MaxPerShard: 3, Members: []Member{member(Active, "0-7")}}, "0-2/3-7"},
+	} {
+		c.in.Table, c.in.Generation, c.in.Partitions = "t", 9, 8
+		var rows []string
+		for _, row := range Next(c.in).Rows {
+			if text := strings.TrimSuffix(row.Granted.String()+"/"+row.Releasing.String(), "/"); text != "" {
+				rows = append(rows, text)
+			} else {
+				rows = append(rows, "-")
+			}
+		}
+		if got := strings.Join(rows, " "); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+// advance replaces the rows with the next plan's, and checks that no partition has two holders or
+// leaves one that has not let go of it.
+func advance(t *rapid.T, in *Input) (granted int, changed bool) {
+	rows := Next(*in).Rows
+	in.Members = slices.DeleteFunc(in.Members, func(m Member) bool { return m.Role == Ended })
+	var taken partition.Set
+	for i, row := range rows {
+		m := &in.Members[i]
+		if !taken.Intersect(row.Held()).Empty() || !row.Granted.Intersect(row.Releasing).Empty() {
+			t.Fatalf("row %d shares partitions: %+v", i, rows)
+		}
+		taken = taken.Union(row.Held())
+		if lost := m.Row.Held().Minus(row.Held()); !lost.Empty() &&
+			(m.Report.Generation < m.Row.ReleasingSince || !lost.Intersect(m.Report.Held.Union(m.Row.Granted)).Empty()) {
+			t.Fatalf("row %d lost %s without having reported it free", i, lost)
+		}
+		if !row.Releasing.Minus(m.Row.Releasing).Empty() && row.ReleasingSince != in.Generation+1 {
+			t.Fatalf("row %d has a revocation dated %d", i, row.ReleasingSince)
+		}
+		granted, changed = granted+row.Granted.Minus(m.Row.Granted).Len(), changed || row != m.Row
+		m.Row = row
+	}
+	in.Generation++
+	return granted, changed
+}
+
+func TestSafeBalancedStickyAndMinimal(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		in := Input{Table: "t", Generation: 1, Partitions: rapid.IntRange(1, 100).Draw(t, "partitions"), MaxPerShard: rapid.IntRange(0, 60).Draw(t, "limit")}
+		in.Members = []Member{{Role: Active}}
+		for _, role := range rapid.SliceOfN(rapid.SampledFrom([]Role{Active, Active, Leaving, Ended}), 0, 12).Draw(t, "roles") {
+			in.Members = append(in.Members, Member{Role: role})
+		}
+		for p := range in.Partitions {
+			if i := rapid.IntRange(-1, len(in.Members)-1).Draw(t, "holder"); i >= 0 {
+				in.Members[i].Row.Granted.Add(p)
+			}
+		}
+		steps := rapid.SliceOfN(rapid.Int32Range(0, 20), 1, 3).Draw(t, "steps")
+		for i := range in.Members {
+			in.Members[i].Report.Step = steps[i%len(steps)]
+		}
+		loads := func() (sizes []int) {
+			for _, m := range in.Members {
+				if m.Role == Active {
+					sizes = append(sizes, m.Row.Granted.Len())
+				}
+			}
+			slices.Sort(sizes)
+			return sizes
+		}
+		before, moves := loads(), 0
+
+		// For a while reports come late and drains are slow, and then no longer.
+		for round := 0; ; round++ {
+			in.Overdue = round < 5 && rapid.Bool().Draw(t, "overdue")
+			granted, changed := advance(t, &in)
+			moves += granted
+			if round > 5 && !changed {
+				break
+			} else if round > 10+2*in.Partitions*min(1, int(slices.Max(steps))) {
+				t.Fatal("the plans do not come to rest")
+			}
+			for i := range in.Members {
+				m := &in.Members[i]
+				if round < 5 && rapid.Bool().Draw(t, "silent") {
+					continue
+				}
+				m.Report = protocol.Report{Table: "t", Generation: in.Generation, Held: m.Row.Granted, Step: m.Report.Step}
+				if round < 5 {
+					m.Report.Held = m.Report.Held.Union(m.Row.Releasing.Intersect(partition.First(rapid.IntRange(0, 100).Draw(t, "busy"))))
+				}
+			}
+		}
+
+		// Pairing the sorted shares gives the fewest moves that can lead from one to the other.
+		after, total, fewest := loads(), 0, 0
+		for i := range after {
+			total, fewest = total+after[i], fewest+max(0, after[i]-before[i])
+		}
+		want := in.Partitions
+		if in.MaxPerShard > 0 {
+			want = min(want, in.MaxPerShard*len(after))
+		}
+		if total != want || after[len(after)-1]-after[0] > 1 || moves != fewest {
+			t.Fatalf("from %v to %v in %d moves; want %d partitions spread evenly in %d", before, after, moves, want, fewest)
+		}
+	})
+}
+
+// crowd is 1,024 partitions on 500 shards with the longest names, of which every tenth has ended.
+func crowd() Input {
+	in := Input{Table: "t", Partitions: partition.Max, Members: make([]Member, 500)}
+	for i := range in.Members {
+		in.Members[i] = Member{Role: Active, Row: protocol.Row{
+			Shard: fmt.Sprintf("%0253d", i), LeaseUID: types.UID(fmt.Sprintf("%036d", i)), LeaseDuration: 15 * time.Second,
+		}}
+		if i%10 == 0 {
+			in.Members[i].Role = Ended
+		}
+	}
+	for p := range partition.Max {
+		in.Members[p%500].Row.Granted.Add(p)
+	}
+	return in
+}
+
+func TestLargeTableIsSmall(t *testing.T) {
+	table := protocol.Table{}
+	for _, m := range crowd().Members {
+		table.Rows = append(table.Rows, m.Row)
+	}
+	text, err := json.Marshal(table.Object())
+	if t.Logf("%d KiB", len(text)>>10); err != nil || len(text) > 256<<10 {
+		t.Errorf("too large, or %v", err)
+	}
+}
+
+func BenchmarkNext(b *testing.B) {
+	in := crowd()
+	for b.Loop() {
+		Next(in)
+	}
+}
