@@ -35,10 +35,10 @@ type workload struct {
 	policy restart.Policy
 
 	// The rest belongs to supervise.
-	child   *child.Child
-	buried  chan struct{}
-	status  int
-	failure error
+	child     *child.Child
+	childGone chan struct{}
+	status    int
+	failure   error
 }
 
 func (w *workload) Ready() error { return nil }
@@ -69,7 +69,7 @@ func (w *workload) change(apply func()) {
 func (w *workload) supervise(ctx context.Context) {
 	for {
 		w.mu.Lock()
-		d := w.policy.Step(time.Now(), w.member.Writable())
+		d := w.policy.Decide(time.Now(), w.member.Writable())
 		w.mu.Unlock()
 		if d.Action != restart.Wait {
 			w.act(d)
@@ -88,8 +88,8 @@ func (w *workload) supervise(ctx context.Context) {
 		case <-due:
 		case <-w.wake:
 		case status := <-gone:
-			close(w.buried)
-			w.bury(status)
+			close(w.childGone)
+			w.release(status)
 		case signal := <-w.signals:
 			if w.child != nil {
 				w.child.Signal(signal.(syscall.Signal))
@@ -128,11 +128,11 @@ func (w *workload) start(set partition.Set) {
 	selector := set.Selector(v1alpha1.PartitionLabel(w.opts.Ring))
 	env := append(withSelector(os.Environ(), selector), SelectorVariable+"="+selector)
 	if w.child, w.failure = child.Start(w.opts.path, withSelector(w.opts.Command, selector), env); w.failure != nil {
-		w.bury(child.StatusCannotRun)
+		w.release(child.StatusCannotRun)
 		return
 	}
-	w.buried = make(chan struct{})
-	go w.guard(w.child, w.buried)
+	w.childGone = make(chan struct{})
+	go w.guard(w.child, w.childGone)
 	childStarts.WithLabelValues(w.opts.Ring).Inc()
 	childPartitions.WithLabelValues(w.opts.Ring).Set(float64(set.Len()))
 	w.log.Info("Started the child", "count", set.Len(), "partitions", set.String())
@@ -140,11 +140,11 @@ func (w *workload) start(set partition.Set) {
 
 // guard is the fence of last resort. The Member and supervise both log, and so stand still when
 // nobody reads the log, while the child goes on.
-func (w *workload) guard(c *child.Child, buried <-chan struct{}) {
+func (w *workload) guard(c *child.Child, childGone <-chan struct{}) {
 	for ticks := time.Tick(protocol.DoubtWait(w.opts.LeaseDuration) / 20); w.member.Writable(); {
 		select {
 		case <-ticks:
-		case <-buried:
+		case <-childGone:
 			return
 		}
 	}
@@ -152,8 +152,8 @@ func (w *workload) guard(c *child.Child, buried <-chan struct{}) {
 	c.Kill()
 }
 
-// bury lets go of the partitions of a child that is gone.
-func (w *workload) bury(status int) {
+// release lets go of the partitions of a child that is gone.
+func (w *workload) release(status int) {
 	w.child = nil
 	w.mu.Lock()
 	// Even a child that exits cleanly may leave a write on the wire: controller-runtime, for one,

@@ -144,13 +144,22 @@ func TestOrphansAreReapedAndNoStatusIsStolen(t *testing.T) {
 	}).ShouldNot(BeAnExistingFile())
 }
 
-func FuzzParseStat(f *testing.F) {
+// A process can put anything into its name, which comes before its parent and group in /proc.
+func FuzzAChildIsFoundUnderAnyName(f *testing.F) {
 	f.Add("sleep")
 	f.Add("a) Z 1 1 (\n")
 	f.Fuzz(func(t *testing.T, name string) {
-		parseStat(name)
-		if p, ok := parseStat("12 (" + name + ") S 34 56 78 0"); !ok || p != (process{pid: 12, parent: 34, group: 56}) {
-			t.Errorf("got %+v, %v", p, ok)
+		g, path := NewWithT(t), filepath.Join(t.TempDir(), "x"+name)
+		if strings.Contains(name, "/") || os.Symlink("/bin/sh", path) != nil {
+			t.Skip("no file can have this name")
 		}
+		shell := &exec.Cmd{Path: path, Args: []string{"sh"}}
+		input, err := shell.StdinPipe()
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(shell.Start()).To(Succeed())
+		defer func() { _, _ = input.Close(), shell.Wait() }()
+		g.Eventually(children).Should(ContainElement(And(
+			HaveField("PID", shell.Process.Pid), HaveField("Comm", ("x" + name)[:min(15, 1+len(name))]),
+			HaveField("PPID", os.Getpid()), HaveField("PGRP", syscall.Getpgrp()), HaveField("State", "S"))))
 	})
 }

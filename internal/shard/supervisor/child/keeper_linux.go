@@ -117,7 +117,7 @@ func (k *keeper) obey(order syscall.Signal) {
 func (k *keeper) kill() {
 	k.signalGroup(syscall.SIGKILL)
 	for _, p := range children() {
-		p.kill()
+		_ = syscall.Kill(p.PID, syscall.SIGKILL)
 	}
 }
 

@@ -3,15 +3,14 @@ package child
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -35,14 +34,14 @@ func ReapOrphans(ctx context.Context) {
 	signal.Notify(deaths, syscall.SIGCHLD)
 	defer signal.Stop(deaths)
 	for {
-		zombies := slices.DeleteFunc(children(), func(p process) bool { return !p.zombie })
+		zombies := slices.DeleteFunc(children(), func(p procfs.ProcStat) bool { return p.State != "Z" })
 		select {
 		case <-time.After(time.Second):
 		case <-ctx.Done():
 			return
 		}
 		for _, p := range zombies {
-			_, _ = syscall.Wait4(p.pid, nil, syscall.WNOHANG, nil)
+			_, _ = syscall.Wait4(p.PID, nil, syscall.WNOHANG, nil)
 		}
 		select {
 		case <-deaths:
@@ -56,46 +55,26 @@ func ReapOrphans(ctx context.Context) {
 // supervisor's process group, since the keeper had a session of its own.
 func killOrphans() {
 	for {
-		orphans := slices.DeleteFunc(children(), func(p process) bool { return p.group == syscall.Getpgrp() })
+		orphans := slices.DeleteFunc(children(), func(p procfs.ProcStat) bool { return p.PGRP == syscall.Getpgrp() })
 		if len(orphans) == 0 {
 			return
 		}
 		for _, p := range orphans {
-			p.kill()
+			_ = syscall.Kill(p.PID, syscall.SIGKILL)
 		}
 		for _, p := range orphans {
-			_, _ = syscall.Wait4(p.pid, nil, 0, nil)
+			_, _ = syscall.Wait4(p.PID, nil, 0, nil)
 		}
 	}
 }
 
-type process struct {
-	pid, parent, group int
-	zombie             bool
-}
-
-func (p process) kill() { _ = syscall.Kill(p.pid, syscall.SIGKILL) }
-
 // children does not use /proc/self/task/*/children, which a kernel need not have.
-func children() (found []process) {
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		if _, err := strconv.Atoi(entry.Name()); err != nil {
-			continue
-		}
-		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
-		if p, ok := parseStat(string(stat)); ok && p.parent == os.Getpid() {
-			found = append(found, p)
+func children() (found []procfs.ProcStat) {
+	all, _ := procfs.AllProcs()
+	for _, p := range all {
+		if stat, err := p.Stat(); err == nil && stat.PPID == os.Getpid() {
+			found = append(found, stat)
 		}
 	}
 	return found
-}
-
-// parseStat reads "pid (name) state parent group ...". A process can put anything into its name.
-func parseStat(stat string) (p process, ok bool) {
-	pid, _, _ := strings.Cut(stat, " ")
-	var state string
-	_, err := fmt.Sscan(pid+" "+stat[strings.LastIndexByte(stat, ')')+1:], &p.pid, &state, &p.parent, &p.group)
-	p.zombie = state == "Z"
-	return p, err == nil && p.pid > 0
 }

@@ -33,11 +33,11 @@ const (
 	GiveUp
 )
 
-// Decision is the outcome of a Step.
+// Decision is the outcome of Decide.
 type Decision struct {
 	Action     Action
 	Partitions partition.Set
-	// Wake is when the next Step is due after a Wait, if nothing happens. It is zero for never.
+	// Wake is when Decide is due again after a Wait, if nothing happens. It is zero for never.
 	Wake time.Time
 }
 
@@ -47,7 +47,7 @@ type Policy struct {
 	// DrainTimeout is the time from SIGTERM to SIGKILL.
 	Delay, DrainTimeout time.Duration
 
-	// allowed is the grant, or nothing while the shard is fenced. seen is allowed at the last Step.
+	// allowed is the grant, or nothing while the shard is fenced. seen is allowed at the last Decide.
 	allowed, seen partition.Set
 	// firstChange is that of the changes which no child serves yet. It is zero if there are none.
 	firstChange, lastChange time.Time
@@ -61,11 +61,11 @@ type child struct {
 	// last is the latest action taken on it, and until when that should have had its effect.
 	last  Action
 	until time.Time
-	// sentence is the kill that is due at once, or Wait.
-	sentence Action
+	// dueKill is the kill to carry out at once, or Wait.
+	dueKill Action
 }
 
-// Assign replaces the grant. A fence dooms the child even if it is lifted before the next Step.
+// Assign replaces the grant. A fence dooms the child even if it is lifted before the next Decide.
 func (p *Policy) Assign(granted partition.Set, fenced bool) {
 	p.allowed = granted
 	if fenced {
@@ -77,14 +77,14 @@ func (p *Policy) Assign(granted partition.Set, fenced bool) {
 // Fence dooms the child, if there is one.
 func (p *Policy) Fence() {
 	if p.child != nil {
-		p.child.sentence = KillFenced
+		p.child.dueKill = KillFenced
 	}
 }
 
 // Abort dooms the child if it works in any of the partitions.
 func (p *Policy) Abort(set partition.Set) {
-	if c := p.child; c != nil && c.sentence == Wait && !c.partitions.Intersect(set).Empty() {
-		c.sentence = KillOverdue
+	if c := p.child; c != nil && c.dueKill == Wait && !c.partitions.Intersect(set).Empty() {
+		c.dueKill = KillOverdue
 	}
 }
 
@@ -102,14 +102,14 @@ func (p *Policy) Busy() partition.Set { return p.Running().Minus(p.allowed) }
 // Gone takes note that the child and all its descendants have ended. Unless it was being stopped,
 // it is the last child.
 func (p *Policy) Gone() (byItself bool) {
-	byItself = p.child.last == Start && p.child.sentence == Wait
+	byItself = p.child.last == Start && p.child.dueKill == Wait
 	p.child, p.over = nil, p.over || byItself
 	return byItself
 }
 
-// Step returns the next action, which the caller must take, and then call Step again. covered says
+// Decide returns the next action, which the caller must take, and then call Decide again. covered says
 // whether the Lease covers work at now: after a pause, the grant may be out of date.
-func (p *Policy) Step(now time.Time, covered bool) Decision {
+func (p *Policy) Decide(now time.Time, covered bool) Decision {
 	if p.allowed != p.seen {
 		p.seen, p.lastChange = p.allowed, now
 		if p.firstChange.IsZero() {
@@ -121,7 +121,7 @@ func (p *Policy) Step(now time.Time, covered bool) Decision {
 		due = latest
 	}
 	if p.child != nil {
-		return p.stepChild(now, due)
+		return p.decideForChild(now, due)
 	}
 
 	switch {
@@ -138,7 +138,7 @@ func (p *Policy) Step(now time.Time, covered bool) Decision {
 	}
 }
 
-func (p *Policy) stepChild(now, due time.Time) Decision {
+func (p *Policy) decideForChild(now, due time.Time) Decision {
 	c := p.child
 	take := func(action Action) Decision {
 		c.last, c.until = action, now.Add(p.DrainTimeout)
@@ -148,8 +148,8 @@ func (p *Policy) stepChild(now, due time.Time) Decision {
 	switch {
 	case c.last == GiveUp:
 		return Decision{}
-	case c.sentence != Wait && !killed:
-		return take(c.sentence)
+	case c.dueKill != Wait && !killed:
+		return take(c.dueKill)
 	case c.last != Start && now.Before(c.until):
 		return Decision{Wake: c.until}
 	case killed:

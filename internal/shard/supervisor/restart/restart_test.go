@@ -17,7 +17,7 @@ const (
 	drain = 100 * time.Second
 )
 
-// world runs a Policy as the supervisor does: it steps only after an event, or when asked to.
+// world runs a Policy as the supervisor does: it decides only after an event, or when asked to.
 type world struct {
 	Policy
 	now, wake time.Time
@@ -31,9 +31,9 @@ func newWorld(observe func(Decision)) *world {
 	return &world{Policy: Policy{Delay: delay, DrainTimeout: drain}, now: epoch, observe: observe}
 }
 
-func (w *world) step() {
-	d := w.Step(w.now, !w.uncovered)
-	for ; d.Action != Wait; d = w.Step(w.now, !w.uncovered) {
+func (w *world) decide() {
+	d := w.Decide(w.now, !w.uncovered)
+	for ; d.Action != Wait; d = w.Decide(w.now, !w.uncovered) {
 		w.observe(d)
 	}
 	w.wake = d.Wake
@@ -42,7 +42,7 @@ func (w *world) step() {
 func (w *world) advance(to time.Time) {
 	for !w.wake.IsZero() && !w.wake.After(to) {
 		w.now = w.wake
-		w.step()
+		w.decide()
 	}
 	w.now = to
 }
@@ -77,7 +77,7 @@ func TestStories(t *testing.T) {
 		})
 		w.now = epoch.Add(-delay)
 		w.Assign(partition.First(4), false)
-		w.step()
+		w.decide()
 		for event := range strings.SplitSeq(c.story, ", ") {
 			var second time.Duration
 			var verb, arg string
@@ -98,7 +98,7 @@ func TestStories(t *testing.T) {
 					note("by itself")
 				}
 			}
-			w.step()
+			w.decide()
 		}
 		w.advance(epoch.Add(time.Hour))
 		if got[0] != "0 start 0-3" || strings.Join(got[1:], ", ") != c.want {
@@ -110,10 +110,10 @@ func TestStories(t *testing.T) {
 func TestAFenceThatIsLiftedBeforeTheNextStepStillKills(t *testing.T) {
 	p := Policy{DrainTimeout: drain}
 	p.Assign(partition.Of(0), false)
-	p.Step(epoch, true)
+	p.Decide(epoch, true)
 	p.Assign(partition.Of(0), true)
 	p.Assign(partition.Of(0), false)
-	if d := p.Step(epoch, true); d.Action != KillFenced {
+	if d := p.Decide(epoch, true); d.Action != KillFenced {
 		t.Errorf("got %+v", d)
 	}
 }
@@ -158,7 +158,7 @@ func TestInvariants(t *testing.T) {
 					allowed = partition.Set{}
 				}
 			}
-			w.step()
+			w.decide()
 
 			if running == allowed {
 				unserved = time.Time{}
