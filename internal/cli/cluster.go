@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -113,17 +114,19 @@ func ringNames(rings []v1alpha1.ControllerRing) []string {
 	return names
 }
 
-// read returns the ring's table and Leases.
-func (c *cluster) read(ctx context.Context, ring *v1alpha1.ControllerRing) (reading ringstatus.Reading, err error) {
-	reading.Ring = ring
+// summarize reads the ring's table and Leases, and returns its state. census may be nil.
+func (c *cluster) summarize(ctx context.Context, ring *v1alpha1.ControllerRing, census *ringstatus.Census) (_ ringstatus.Ring, err error) {
+	// Taken before the reads, so that a slow answer does not make Leases look overdue.
+	now := time.Now()
+	reading := ringstatus.Reading{Ring: ring, Census: census}
 	var table v1alpha1.RingAssignment
 	if err := c.client.Get(ctx, client.ObjectKey{Name: ring.Name}, &table); err == nil {
 		reading.Table = protocol.ParseTable(&table)
 	} else if !apierrors.IsNotFound(err) {
-		return reading, err
+		return ringstatus.Ring{}, err
 	}
 	reading.Leases, err = c.leases(ctx, ring.Spec.LeaseNamespace, ring.Name)
-	return reading, err
+	return ringstatus.Summarize(reading, now), err
 }
 
 func (c *cluster) leases(ctx context.Context, namespace, ring string) ([]protocol.Lease, error) {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -9,7 +8,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -72,13 +70,13 @@ func (a *app) completeObjects(ctx context.Context, c *cluster, word string) (fou
 		}
 		return found
 	}
-	mapping, mappingErr := a.mappingFor(typed)
-	namespace, namespaceErr := a.namespace()
-	if cmp.Or(mappingErr, namespaceErr) != nil {
+	mapping, err := a.mappingFor(typed)
+	if err != nil {
 		return nil
 	}
-	if mapping.Scope.Name() != meta.RESTScopeNameNamespace {
-		namespace = ""
+	namespace, err := a.namespaceFor(mapping)
+	if err != nil {
+		return nil
 	}
 	return c.names(ctx, mapping.Resource, namespace, typed+"/")
 }

@@ -25,7 +25,7 @@ func copySelfCommand() *cobra.Command {
 	}
 }
 
-// copySelf replaces the file in one step, since an init container may run again while it is in use.
+// copySelf replaces the file atomically, since an init container may run again while it is in use.
 func copySelf(dir string) error {
 	if _, err := os.Stat(dir); err != nil {
 		return err

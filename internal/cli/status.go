@@ -4,24 +4,25 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/cli/ringstatus"
 	"github.com/ringshard/ringshard/internal/cli/terminal"
 )
 
-type statusOptions struct {
+// statusRun is one run of status, which looks at the cluster once or keeps watching it.
+type statusRun struct {
+	*app
+	cluster          *cluster
 	ring             string
 	output           format
 	watch, noObjects bool
 }
 
 func (a *app) statusCommand() *cobra.Command {
-	var o statusOptions
+	s := &statusRun{app: a}
 	cmd := &cobra.Command{
 		Use:   "status [RING]",
 		Short: "Show a ring's shards, their shares and the moves in progress",
@@ -33,16 +34,16 @@ waits for, and what has no owner or no label. Without a name, show every ring.`,
 		Args:              argsAre(0, 1),
 		ValidArgsFunction: firstArg(a.completing(completeRings)),
 		RunE: a.connected(func(ctx context.Context, c *cluster, args []string) error {
-			o.ring = cmp.Or(args...)
-			if o.watch {
-				return a.watchStatus(ctx, c, o)
+			s.cluster, s.ring = c, cmp.Or(args...)
+			if s.watch {
+				return s.keepShowing(ctx)
 			}
-			return a.showStatus(ctx, c, o)
+			return s.show(ctx)
 		}),
 	}
-	o.output.bind(cmd)
-	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "Keep showing the status as it changes, until Ctrl-C.")
-	cmd.Flags().BoolVar(&o.noObjects, "no-objects", false, "Do not count objects, which lists the metadata of all of the ring's resources.")
+	s.output.bind(cmd)
+	cmd.Flags().BoolVarP(&s.watch, "watch", "w", false, "Keep showing the status as it changes, until Ctrl-C.")
+	cmd.Flags().BoolVar(&s.noObjects, "no-objects", false, "Do not count objects, which lists the metadata of all of the ring's resources.")
 	return cmd
 }
 
@@ -64,50 +65,54 @@ func (d *statusDocument) render(page *terminal.Page) {
 	}
 }
 
-// censuses are counts by the name of their ring.
-type censuses map[string]*ringstatus.Census
-
-// showStatus prints what it has even if counting fails: the table matters most when things are broken.
-func (a *app) showStatus(ctx context.Context, c *cluster, o statusOptions) error {
-	rings, err := c.rings(ctx, o.ring)
-	if err != nil {
-		return err
-	}
-	var counts censuses
-	var countErr error
-	if !o.noObjects {
-		counts, countErr = c.countAll(ctx, rings)
-	}
-	doc, err := c.status(ctx, rings, counts)
-	if err != nil {
-		return err
-	}
-	return cmp.Or(a.print(o.output, doc), countErr)
+// counts has a census by the name of each ring that could be counted, and the first failure.
+type counts struct {
+	byRing map[string]*ringstatus.Census
+	err    error
 }
 
-// countAll returns the counts that succeeded, and the first failure.
-func (c *cluster) countAll(ctx context.Context, rings []v1alpha1.ControllerRing) (counts censuses, failure error) {
-	counts = censuses{}
+// show prints what it has even if counting fails: the table matters most when things are broken.
+func (s *statusRun) show(ctx context.Context) error {
+	counted := s.count(ctx)
+	if counted.byRing == nil && counted.err != nil {
+		return counted.err // Not even the rings can be read.
+	}
+	doc, err := s.look(ctx, counted)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(s.print(s.output, doc), counted.err)
+}
+
+func (s *statusRun) count(ctx context.Context) counts {
+	if s.noObjects {
+		return counts{}
+	}
+	rings, err := s.cluster.rings(ctx, s.ring)
+	if err != nil {
+		return counts{err: err}
+	}
+	counted := counts{byRing: map[string]*ringstatus.Census{}}
 	for i := range rings {
-		var err error
-		if counts[rings[i].Name], err = c.census(ctx, &rings[i]); err != nil && failure == nil {
-			failure = fmt.Errorf("cannot count the objects of ring %s (--no-objects skips that): %w", rings[i].Name, err)
+		if counted.byRing[rings[i].Name], err = s.cluster.census(ctx, &rings[i]); err != nil && counted.err == nil {
+			counted.err = fmt.Errorf("cannot count the objects of ring %s (--no-objects skips that): %w", rings[i].Name, err)
 		}
 	}
-	return counts, failure
+	return counted
 }
 
-func (c *cluster) status(ctx context.Context, rings []v1alpha1.ControllerRing, counts censuses) (*statusDocument, error) {
+func (s *statusRun) look(ctx context.Context, counted counts) (*statusDocument, error) {
+	rings, err := s.cluster.rings(ctx, s.ring)
+	if err != nil {
+		return nil, err
+	}
 	doc := &statusDocument{TypeMeta: documentOf("StatusReport"), Rings: []ringstatus.Ring{}}
 	for i := range rings {
-		// Taken before the read, so that a slow answer does not make Leases look overdue.
-		now := time.Now()
-		reading, err := c.read(ctx, &rings[i])
+		ring, err := s.cluster.summarize(ctx, &rings[i], counted.byRing[rings[i].Name])
 		if err != nil {
 			return nil, err
 		}
-		reading.Census = counts[rings[i].Name]
-		doc.Rings = append(doc.Rings, ringstatus.Summarize(reading, now))
+		doc.Rings = append(doc.Rings, ring)
 	}
 	doc.Time = metav1.Now()
 	return doc, nil

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,50 +22,35 @@ const (
 	clearScreen  = "\x1b[H\x1b[2J"
 )
 
-// statusWatch is one run of status --watch.
+// statusWatch is what status --watch remembers from one look to the next.
 type statusWatch struct {
-	*app
-	statusOptions
-	cluster *cluster
-	redraw  bool
-
-	counts censuses
+	*statusRun
+	counted counts
 	// shown is what was last printed, without its times. It is nil before the first time.
 	shown     []ringstatus.Ring
 	complaint string
 }
 
-type recount struct {
-	counts censuses
-	err    error
-}
-
-// watchStatus ends with an error only if the first look fails, or a later one in a way that lasts.
-func (a *app) watchStatus(ctx context.Context, c *cluster, o statusOptions) error {
-	var counter sync.WaitGroup
-	defer counter.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	w := &statusWatch{app: a, statusOptions: o, cluster: c, redraw: o.output == "" && printers.AllowsColorOutput(a.Out)}
-
-	recounts := make(chan recount)
-	var looks <-chan time.Time
-	if o.noObjects {
-		looks = time.After(0)
-	} else {
-		counter.Go(func() { w.count(ctx, recounts) })
-	}
+// keepShowing ends with an error only if the first look fails, or a later one in a way that lasts.
+func (s *statusRun) keepShowing(ctx context.Context) error {
+	w := &statusWatch{statusRun: s}
+	// Counting runs beside the looks, so that a large ring does not hide a hand-over.
+	recounts, countDue, began := make(chan counts, 1), time.After(0), time.Time{}
+	var lookDue <-chan time.Time
 	for {
 		var err error
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-looks:
-		case r := <-recounts:
-			w.counts, err = r.counts, r.err
+		case began = <-countDue:
+			go func() { recounts <- s.count(ctx) }()
+			continue
+		case w.counted = <-recounts:
+			countDue, err = time.After(max(recountAfter, recountRest*time.Since(began))), w.counted.err
+		case <-lookDue:
 		}
 		if err == nil {
-			err = w.look(ctx)
+			err = w.showChange(ctx)
 		}
 		switch {
 		case err == nil, ctx.Err() != nil:
@@ -76,39 +60,14 @@ func (a *app) watchStatus(ctx context.Context, c *cluster, o statusOptions) erro
 			w.complaint = oneLine(err)
 			w.notef("warning: %s (still trying)", w.complaint)
 		}
-		looks = time.After(lookEvery)
+		lookDue = time.After(lookEvery)
 	}
 }
 
-// count runs beside the looks, so that a large ring does not hide a hand-over.
-func (w *statusWatch) count(ctx context.Context, out chan<- recount) {
-	for ctx.Err() == nil {
-		began := time.Now()
-		var r recount
-		rings, err := w.cluster.rings(ctx, w.ring)
-		if r.err = err; err == nil {
-			r.counts, r.err = w.cluster.countAll(ctx, rings)
-		}
-		rest := time.After(max(recountAfter, recountRest*time.Since(began)))
-		select {
-		case out <- r:
-		case <-ctx.Done():
-		}
-		select {
-		case <-rest:
-		case <-ctx.Done():
-		}
-	}
-}
-
-func (w *statusWatch) look(ctx context.Context) error {
+func (w *statusWatch) showChange(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*lookEvery)
 	defer cancel()
-	rings, err := w.cluster.rings(ctx, w.ring)
-	if err != nil {
-		return err
-	}
-	doc, err := w.cluster.status(ctx, rings, w.counts)
+	doc, err := w.look(ctx, w.counted)
 	if err != nil {
 		return err
 	}
@@ -126,7 +85,7 @@ func (w *statusWatch) look(ctx context.Context) error {
 
 	heading := ""
 	switch {
-	case w.redraw:
+	case w.output == "" && printers.AllowsColorOutput(w.Out):
 		heading = clearScreen
 	case unchanged:
 		return nil

@@ -46,10 +46,12 @@ func (a *app) mappingFor(typed string) (*meta.RESTMapping, error) {
 	return mapper.RESTMapping(kind.GroupKind(), kind.Version)
 }
 
-// namespace returns that of --namespace, or of the kubeconfig's context.
-func (a *app) namespace() (string, error) {
-	*a.kube.Namespace = clean(*a.kube.Namespace)
-	if *a.kube.Namespace != "" {
+// namespaceFor returns that of --namespace or of the kubeconfig's context, if the type has namespaces.
+func (a *app) namespaceFor(mapping *meta.RESTMapping) (string, error) {
+	if mapping.Scope.Name() != meta.RESTScopeNameNamespace {
+		return "", nil
+	}
+	if *a.kube.Namespace = clean(*a.kube.Namespace); *a.kube.Namespace != "" {
 		return *a.kube.Namespace, nil
 	}
 	namespace, _, err := a.kube.ToRawKubeConfigLoader().Namespace()

@@ -3,9 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -158,9 +158,7 @@ func (u *unlabeller) resources(only []string) (resources []schema.GroupVersionRe
 		}
 		// These are the core group's Events under another name.
 		delete(served, schema.GroupVersionResource{Group: "events.k8s.io", Version: "v1", Resource: "events"})
-		for resource := range served {
-			resources = append(resources, resource)
-		}
+		resources = slices.Collect(maps.Keys(served))
 	}
 	slices.SortFunc(resources, func(a, b schema.GroupVersionResource) int {
 		return cmp.Or(strings.Compare(a.Group, b.Group), strings.Compare(a.Resource, b.Resource))
@@ -213,10 +211,7 @@ func (u *unlabeller) remove(ctx context.Context, resource schema.GroupVersionRes
 	case dryRunServer:
 		opts.DryRun = []string{metav1.DryRunAll}
 	}
-	patch, err := json.Marshal(map[string]map[string]map[string]*string{"metadata": {"labels": {u.doc.Label: nil}}})
-	if err != nil {
-		return err
-	}
-	_, err = u.cluster.objects.Resource(resource).Namespace(obj.GetNamespace()).Patch(ctx, obj.GetName(), types.MergePatchType, patch, opts)
+	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:null}}}`, u.doc.Label)
+	_, err := u.cluster.objects.Resource(resource).Namespace(obj.GetNamespace()).Patch(ctx, obj.GetName(), types.MergePatchType, patch, opts)
 	return client.IgnoreNotFound(err)
 }

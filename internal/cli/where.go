@@ -6,11 +6,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -62,10 +60,8 @@ func (a *app) where(ctx context.Context, c *cluster, args []string, onlyRing str
 		TypeMeta: documentOf("WhereReport"), Object: objectName{Group: kind.Group, Kind: kind.Kind, Name: name},
 		Rings: []whereabouts{}, Exclusions: []exclusion{},
 	}
-	if mapping.Scope.Name() == meta.RESTScopeNameNamespace {
-		if doc.Object.Namespace, err = a.namespace(); err != nil {
-			return nil, err
-		}
+	if doc.Object.Namespace, err = a.namespaceFor(mapping); err != nil {
+		return nil, err
 	}
 	obj, err := c.objects.Resource(mapping.Resource).Namespace(doc.Object.Namespace).Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
@@ -88,7 +84,7 @@ func (c *cluster) locate(ctx context.Context, doc *whereDocument, spec *v1alpha1
 		out.Label = &value
 	}
 	// A ring that is of no concern must not fail the command, as it would if its API group is down.
-	if !listsGroup(spec, groupKind.Group) {
+	if !slices.ContainsFunc(listedResources(spec), func(r v1alpha1.GroupResource) bool { return r.Group == groupKind.Group }) {
 		doc.Exclusions = append(doc.Exclusions, out)
 		return nil
 	}
@@ -113,19 +109,12 @@ func (c *cluster) locate(ctx context.Context, doc *whereDocument, spec *v1alpha1
 		doc.Exclusions = append(doc.Exclusions, out)
 		return nil
 	}
-
-	now := time.Now()
-	reading, err := c.read(ctx, spec)
+	status, err := c.summarize(ctx, spec, nil)
 	if err != nil {
 		return err
 	}
-	status := ringstatus.Summarize(reading, now)
 	doc.Rings = append(doc.Rings, describe(placed, out.Label, &status, problems))
 	return nil
-}
-
-func listsGroup(ring *v1alpha1.ControllerRing, group string) bool {
-	return slices.ContainsFunc(listedResources(ring), func(r v1alpha1.GroupResource) bool { return r.Group == group })
 }
 
 func listedResources(ring *v1alpha1.ControllerRing) (all []v1alpha1.GroupResource) {

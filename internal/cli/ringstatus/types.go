@@ -74,7 +74,7 @@ type Move struct {
 // Wait is what a Move waits for.
 type Wait string
 
-// The steps of a hand-over, in order, and what takes their place when a shard has failed.
+// The stages of a hand-over, in order, and what takes their place when a shard has failed.
 const (
 	ForRevocation  Wait = "RevocationSeen"
 	ForDrain       Wait = "Drain"
