@@ -87,14 +87,17 @@ func (d *Dispatcher[T]) started() bool {
 	return d.cluster != nil
 }
 
-// configure runs one step of the set-up.
-func (d *Dispatcher[T]) configure(step func() error) error {
+// configure makes one change to the set-up. An error begins with doing.
+func (d *Dispatcher[T]) configure(doing string, change func() error) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.cluster != nil {
-		return errors.New("the dispatcher has already started: set it up before the manager starts, and give it to one controller only")
+		return fmt.Errorf("%s: the dispatcher has already started: set it up before the manager starts, and give it to one controller only", doing)
 	}
-	return step()
+	if err := change(); err != nil {
+		return fmt.Errorf("%s: %w", doing, err)
+	}
+	return nil
 }
 
 func clone[T client.Object](obj T) T { return obj.DeepCopyObject().(T) }

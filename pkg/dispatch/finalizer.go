@@ -35,7 +35,7 @@ type Finalizer[T client.Object] struct {
 // and removing them needs the right to patch the type.
 func (d *Dispatcher[T]) AddFinalizer(f Finalizer[T]) error {
 	f.Name = strings.TrimSpace(f.Name)
-	err := d.configure(func() error {
+	return d.configure(fmt.Sprintf("adding finalizer %q", f.Name), func() error {
 		switch {
 		case !strings.Contains(f.Name, "/") || len(validation.IsQualifiedName(f.Name)) > 0:
 			return errors.New("its Name must be a lower-case domain, a slash and up to 63 letters, digits, '-', '_' or '.', such as example.com/bucket")
@@ -54,10 +54,6 @@ func (d *Dispatcher[T]) AddFinalizer(f Finalizer[T]) error {
 		d.finalizers = append(d.finalizers, selected[Finalizer[T]]{f, selector})
 		return nil
 	})
-	if err != nil {
-		return fmt.Errorf("adding finalizer %q: %w", f.Name, err)
-	}
-	return nil
 }
 
 func (d *Dispatcher[T]) attachFinalizers(ctx context.Context, obj T) error {

@@ -36,7 +36,7 @@ type Handler[T client.Object] struct {
 // AddHandler appends a handler. Handlers run in the order in which they were added.
 func (d *Dispatcher[T]) AddHandler(h Handler[T]) error {
 	h.Name = strings.TrimSpace(h.Name)
-	err := d.configure(func() error {
+	return d.configure(fmt.Sprintf("adding handler %q", h.Name), func() error {
 		switch {
 		case h.Name == "":
 			return errors.New("it needs a Name")
@@ -55,10 +55,6 @@ func (d *Dispatcher[T]) AddHandler(h Handler[T]) error {
 		d.handlers = append(d.handlers, selected[Handler[T]]{h, selector})
 		return nil
 	})
-	if err != nil {
-		return fmt.Errorf("adding handler %q: %w", h.Name, err)
-	}
-	return nil
 }
 
 // handle runs the chain for a live object.

@@ -22,35 +22,29 @@ func parseSelector(text string) (labels.Selector, error) {
 
 // overlap reports whether some set of labels matches both selectors.
 func overlap(a, b labels.Selector) bool {
-	return everyKey(a, b, func(samples []labels.Set, inA, inB func(labels.Set) bool) bool {
-		return slices.ContainsFunc(samples, func(s labels.Set) bool { return inA(s) && inB(s) })
-	})
+	both, _ := compare(a, b)
+	return both
 }
 
 // equivalent reports whether two selectors match the same sets of labels. One of them must match some.
 func equivalent(a, b labels.Selector) bool {
-	return everyKey(a, b, func(samples []labels.Set, inA, inB func(labels.Set) bool) bool {
-		return !slices.ContainsFunc(samples, func(s labels.Set) bool { return inA(s) != inB(s) })
-	})
+	_, same := compare(a, b)
+	return same
 }
 
-// everyKey reports whether test holds for each key that the selectors mention. A selector is a
-// conjunction of requirements on single keys, so keys can be judged one by one.
-func everyKey(a, b labels.Selector, test func(samples []labels.Set, inA, inB func(labels.Set) bool) bool) bool {
+// compare judges the keys one by one, since a selector is a conjunction of requirements on single keys.
+func compare(a, b labels.Selector) (both, same bool) {
 	ofA, okA := a.Requirements()
 	ofB, okB := b.Requirements()
-	if !okA || !okB { // labels.Nothing
-		return false
-	}
+	both, same = okA && okB, okA && okB // Only labels.Nothing is not ok.
 	for _, r := range slices.Concat(ofA, ofB) {
 		onA, onB := onKey(ofA, r.Key()), onKey(ofB, r.Key())
 		inA, inB := labels.NewSelector().Add(onA...).Matches, labels.NewSelector().Add(onB...).Matches
-		if !test(samples(r.Key(), slices.Concat(onA, onB)),
-			func(s labels.Set) bool { return inA(s) }, func(s labels.Set) bool { return inB(s) }) {
-			return false
-		}
+		states := samples(r.Key(), slices.Concat(onA, onB))
+		both = both && slices.ContainsFunc(states, func(s labels.Set) bool { return inA(s) && inB(s) })
+		same = same && !slices.ContainsFunc(states, func(s labels.Set) bool { return inA(s) != inB(s) })
 	}
-	return true
+	return both, same
 }
 
 func onKey(all labels.Requirements, key string) labels.Requirements {

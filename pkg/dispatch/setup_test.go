@@ -18,22 +18,22 @@ import (
 )
 
 func TestSetUp(t *testing.T) {
-	type step = func(*dispatcher) error
+	type change = func(*dispatcher) error
 	nothing := func(context.Context, object) (reconcile.Result, error) { return reconcile.Result{}, nil }
-	handle := func(name, selector string) step {
+	handle := func(name, selector string) change {
 		return func(d *dispatcher) error {
 			return d.AddHandler(handler{Name: name, Selector: selector, Reconcile: nothing})
 		}
 	}
-	finalize := func(name, selector string) step {
+	finalize := func(name, selector string) change {
 		return func(d *dispatcher) error {
 			return d.AddFinalizer(finalizer{Name: name, Selector: selector, Finalize: nothing})
 		}
 	}
-	limitIn := func(options cache.Options, selector string) step {
+	limitIn := func(options cache.Options, selector string) change {
 		return func(d *dispatcher) error { return d.LimitWatch(&options, selector) }
 	}
-	limit := func(selector string) step { return limitIn(cache.Options{}, selector) }
+	limit := func(selector string) change { return limitIn(cache.Options{}, selector) }
 	web := labels.SelectorFromSet(labels.Set{"tier": "web"})
 	webIn := map[string]cache.Config{"shop": {LabelSelector: web}}
 	byObject := func(obj client.Object, entry cache.ByObject) cache.Options {
@@ -42,41 +42,41 @@ func TestSetUp(t *testing.T) {
 	metadata := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}}
 
 	for name, c := range map[string]struct {
-		steps []step
-		want  string
+		changes []change
+		want    string
 	}{
-		"handler selector":       {[]step{handle("a", "tier in web")}, `handler "a": selector "tier in web": `},
-		"finalizer selector":     {[]step{finalize("a.io/a", "=")}, `finalizer "a.io/a": selector "=": `},
-		"watch selector":         {[]step{limit("a b")}, `selector "a b": `},
-		"impossible selector":    {[]step{handle("a", "tier=a,tier=b")}, "matches nothing"},
-		"handler twice":          {[]step{handle("a", ""), handle(" a", "x")}, `handler "a": another handler has that name`},
-		"finalizer twice":        {[]step{finalize("a.io/a", ""), finalize("a.io/a", "")}, "another finalizer has that name"},
-		"no name":                {[]step{handle(" ", "")}, "needs a Name"},
-		"no domain":              {[]step{finalize("bucket", "")}, "such as example.com/bucket"},
-		"bad finalizer name":     {[]step{finalize("a.io/a b", "")}, "such as example.com/bucket"},
-		"idle handler":           {[]step{func(d *dispatcher) error { return d.AddHandler(handler{Name: "a"}) }}, "needs Reconcile"},
-		"idle finalizer":         {[]step{func(d *dispatcher) error { return d.AddFinalizer(finalizer{Name: "a.io/a"}) }}, "needs Finalize"},
-		"two watches":            {[]step{limit("tier=web"), limit("tier=db")}, `"tier=db" conflicts with "tier=web"`},
-		"blank and narrow watch": {[]step{limit(" "), limit("tier=db")}, "conflicts"},
-		"one watch, reworded":    {[]step{limit("tier=web,a"), limit("a, tier in (web)")}, ""},
-		"ByObject":               {[]step{limitIn(byObject(&corev1.ConfigMap{}, cache.ByObject{Label: web}), "a")}, "conflicts"},
-		"ByObject as metadata":   {[]step{limitIn(byObject(metadata, cache.ByObject{Label: web}), "a")}, "conflicts"},
-		"ByObject namespace":     {[]step{limitIn(byObject(&corev1.ConfigMap{}, cache.ByObject{Namespaces: webIn}), "a")}, "conflicts"},
-		"ByObject, another type": {[]step{limitIn(byObject(&corev1.Secret{}, cache.ByObject{Label: web}), "a")}, ""},
-		"default selector":       {[]step{limitIn(cache.Options{DefaultLabelSelector: web}, "a")}, "conflicts"},
-		"default namespace":      {[]step{limitIn(cache.Options{DefaultNamespaces: webIn}, "a")}, "conflicts"},
-		"hidden, watch first":    {[]step{limit("tier=web"), handle("a", "!tier")}, `hides everything that handler "a" selects`},
-		"hidden, handler first":  {[]step{handle("a", "size>5"), limit("size<6")}, `hides everything that handler "a" selects`},
-		"partly hidden":          {[]step{limit("tier=web"), handle("a", "tier!=db,zone")}, ""},
-		"finalizer, watch first": {[]step{limit("a"), finalize("a.io/a", "a")}, `keep finalizer "a.io/a" for ever`},
-		"finalizer, then watch":  {[]step{finalize("a.io/a", "a"), limit("a")}, `keep finalizer "a.io/a" for ever`},
-		"finalizer, blank watch": {[]step{limit(""), finalize("a.io/a", "a")}, ""},
+		"handler selector":       {[]change{handle("a", "tier in web")}, `handler "a": selector "tier in web": `},
+		"finalizer selector":     {[]change{finalize("a.io/a", "=")}, `finalizer "a.io/a": selector "=": `},
+		"watch selector":         {[]change{limit("a b")}, `selector "a b": `},
+		"impossible selector":    {[]change{handle("a", "tier=a,tier=b")}, "matches nothing"},
+		"handler twice":          {[]change{handle("a", ""), handle(" a", "x")}, `handler "a": another handler has that name`},
+		"finalizer twice":        {[]change{finalize("a.io/a", ""), finalize("a.io/a", "")}, "another finalizer has that name"},
+		"no name":                {[]change{handle(" ", "")}, "needs a Name"},
+		"no domain":              {[]change{finalize("bucket", "")}, "such as example.com/bucket"},
+		"bad finalizer name":     {[]change{finalize("a.io/a b", "")}, "such as example.com/bucket"},
+		"idle handler":           {[]change{func(d *dispatcher) error { return d.AddHandler(handler{Name: "a"}) }}, "needs Reconcile"},
+		"idle finalizer":         {[]change{func(d *dispatcher) error { return d.AddFinalizer(finalizer{Name: "a.io/a"}) }}, "needs Finalize"},
+		"two watches":            {[]change{limit("tier=web"), limit("tier=db")}, `"tier=db" conflicts with "tier=web"`},
+		"blank and narrow watch": {[]change{limit(" "), limit("tier=db")}, "conflicts"},
+		"one watch, reworded":    {[]change{limit("tier=web,a"), limit("a, tier in (web)")}, ""},
+		"ByObject":               {[]change{limitIn(byObject(&corev1.ConfigMap{}, cache.ByObject{Label: web}), "a")}, "conflicts"},
+		"ByObject as metadata":   {[]change{limitIn(byObject(metadata, cache.ByObject{Label: web}), "a")}, "conflicts"},
+		"ByObject namespace":     {[]change{limitIn(byObject(&corev1.ConfigMap{}, cache.ByObject{Namespaces: webIn}), "a")}, "conflicts"},
+		"ByObject, another type": {[]change{limitIn(byObject(&corev1.Secret{}, cache.ByObject{Label: web}), "a")}, ""},
+		"default selector":       {[]change{limitIn(cache.Options{DefaultLabelSelector: web}, "a")}, "conflicts"},
+		"default namespace":      {[]change{limitIn(cache.Options{DefaultNamespaces: webIn}, "a")}, "conflicts"},
+		"hidden, watch first":    {[]change{limit("tier=web"), handle("a", "!tier")}, `hides everything that handler "a" selects`},
+		"hidden, handler first":  {[]change{handle("a", "size>5"), limit("size<6")}, `hides everything that handler "a" selects`},
+		"partly hidden":          {[]change{limit("tier=web"), handle("a", "tier!=db,zone")}, ""},
+		"finalizer, watch first": {[]change{limit("a"), finalize("a.io/a", "a")}, `keep finalizer "a.io/a" for ever`},
+		"finalizer, then watch":  {[]change{finalize("a.io/a", "a"), limit("a")}, `keep finalizer "a.io/a" for ever`},
+		"finalizer, blank watch": {[]change{limit(""), finalize("a.io/a", "a")}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := dispatch.New(&corev1.ConfigMap{})
 			var err error
-			for _, step := range c.steps {
-				err = errors.Join(err, step(d))
+			for _, change := range c.changes {
+				err = errors.Join(err, change(d))
 			}
 			if c.want == "" {
 				NewWithT(t).Expect(err).NotTo(HaveOccurred())

@@ -45,7 +45,7 @@ type deletionSource[T client.Object] struct {
 
 func (s *deletionSource[T]) Start(ctx context.Context, q queue) error {
 	d := s.dispatcher
-	err := d.configure(func() error {
+	err := d.configure("starting the "+s.String(), func() error {
 		gvk, err := s.cluster.GetClient().GroupVersionKindFor(d.prototype)
 		if err != nil {
 			return err
@@ -55,7 +55,7 @@ func (s *deletionSource[T]) Start(ctx context.Context, q queue) error {
 		return nil
 	})
 	if err != nil {
-		return fmt.Errorf("starting the %s: %w", s, err)
+		return err
 	}
 	return s.SyncingSource.Start(watchscope.Local(ctx), q)
 }

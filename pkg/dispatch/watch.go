@@ -21,7 +21,7 @@ import (
 // hides everything that a handler selects. A dispatcher with finalizers cannot be limited, because an
 // object that left the watch with one attached could never be deleted.
 func (d *Dispatcher[T]) LimitWatch(options *cache.Options, selector string) error {
-	err := d.configure(func() error {
+	return d.configure(fmt.Sprintf("limiting the watch of %T", d.prototype), func() error {
 		watch, err := parseSelector(selector)
 		if err != nil {
 			return err
@@ -51,10 +51,6 @@ func (d *Dispatcher[T]) LimitWatch(options *cache.Options, selector string) erro
 		options.ByObject[key] = entry
 		return nil
 	})
-	if err != nil {
-		return fmt.Errorf("limiting the watch of %T: %w", d.prototype, err)
-	}
-	return nil
 }
 
 // cacheEntry returns the key of a type in options.ByObject, and the selectors that apply to the type.
