@@ -1,21 +1,22 @@
 package shard
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/ringshard/ringshard/internal/shard/sharded"
 )
 
 // unlimitedSync stands for no CacheSyncTimeout. A shard that cannot sync has not joined and harms
@@ -29,16 +30,16 @@ type Builder struct {
 	// host is nil for an unsharded controller.
 	host    *controllerHost
 	options controller.Options
-	err     error
+	hasFor  bool
 }
 
 // NewControllerManagedBy returns a builder of a controller that mgr will start. If mgr is not a
 // *Manager, or has no ring, the controller is an ordinary one, under mgr's leader election.
 func NewControllerManagedBy(mgr manager.Manager) *Builder {
 	b := &Builder{mgr: mgr}
-	if sharded, ok := mgr.(*Manager); ok {
-		if b.mgr = sharded.Manager; sharded.shard != nil {
-			b.host = newControllerHost(sharded)
+	if m, ok := mgr.(*Manager); ok {
+		if b.mgr = m.Manager; m.shard != nil {
+			b.host = &controllerHost{Manager: m}
 			b.mgr = b.host
 		}
 	}
@@ -49,10 +50,7 @@ func NewControllerManagedBy(mgr manager.Manager) *Builder {
 // For names the type to reconcile, which must be a main resource of the ring, and watches this
 // shard's objects of it. A sharded controller must have one: it says what a request is for.
 func (b *Builder) For(obj client.Object, opts ...builder.ForOption) *Builder {
-	if b.host != nil {
-		obj, opts = exampleOf(b, obj, opts)
-		b.host.cache.reconciled = obj
-	}
+	b.hasFor = true
 	b.inner.For(obj, opts...)
 	return b
 }
@@ -67,18 +65,14 @@ func (b *Builder) Owns(obj client.Object, opts ...builder.OwnsOption) *Builder {
 // Watches gives the handler the events of every object of the type, on every shard. Of the requests
 // that it makes, each shard keeps its own.
 func (b *Builder) Watches(obj client.Object, h handler.EventHandler, opts ...builder.WatchesOption) *Builder {
-	if b.host != nil {
-		obj, opts = exampleOf(b, obj, opts)
-		b.host.cache.watchedWhole = append(b.host.cache.watchedWhole, obj)
-	}
-	return b.WatchesLocal(obj, h, opts...)
+	b.inner.Watches(obj, h, opts...)
+	return b
 }
 
 // WatchesLocal is Watches for a ring type whose objects concern only their own partition, such as a
 // grandchild that is mapped to its root owner. It watches, and so caches, only this shard's objects.
 func (b *Builder) WatchesLocal(obj client.Object, h handler.EventHandler, opts ...builder.WatchesOption) *Builder {
-	b.inner.Watches(obj, h, opts...)
-	return b
+	return b.Watches(obj, sharded.LocalHandler{EventHandler: h}, opts...)
 }
 
 // WatchesMetadata is Watches with builder.OnlyMetadata.
@@ -89,9 +83,6 @@ func (b *Builder) WatchesMetadata(obj client.Object, h handler.EventHandler, opt
 // WatchesRawSource adds a source. Of the requests that it makes, this shard keeps its own, so it
 // must deliver to every shard. A source.Kind on the Manager's cache sees every object, as Watches does.
 func (b *Builder) WatchesRawSource(src source.Source) *Builder {
-	if b.host != nil {
-		src = seeingEverything{src}
-	}
 	b.inner.WatchesRawSource(src)
 	return b
 }
@@ -132,49 +123,26 @@ func (b *Builder) Build(r reconcile.Reconciler) (controller.Controller, error) {
 	if b.host == nil || r == nil {
 		return b.inner.WithOptions(b.options).Build(r)
 	}
-	if b.err != nil {
-		return nil, b.err
-	}
-	if b.host.cache.reconciled == nil {
+	if !b.hasFor {
 		return nil, errors.New("a sharded controller needs For(), since a request's type decides its shard")
 	}
-	gvk, err := apiutil.GVKForObject(b.host.cache.reconciled, b.mgr.GetScheme())
+	options := b.options
+	options.CacheSyncTimeout = cmp.Or(options.CacheSyncTimeout, b.mgr.GetControllerOptions().CacheSyncTimeout, unlimitedSync)
+	built, err := b.inner.WithOptions(options).Build(r)
 	if err != nil {
 		return nil, err
 	}
-	s := b.host.shard
-	g := &gate{
-		holdings: s.holdings, kind: gvk.GroupKind(), version: gvk.Version,
-		live: b.mgr.GetAPIReader(), writable: s.member.Writable, reconciler: r,
-		objects: map[reconcile.Request]entry{}, parked: map[reconcile.Request]urgency{},
-	}
-	b.host.cache.gate = g
-
-	options, defaulted := b.options, b.options
-	defaulted.DefaultFromConfig(b.mgr.GetControllerOptions())
-	options.NewQueue = g.newQueue(s.identity.Ring, defaulted)
-	options.EnableWarmup = new(true)
-	if defaulted.CacheSyncTimeout == 0 {
-		options.CacheSyncTimeout = unlimitedSync
-	}
-	built, err := b.inner.WithOptions(options).Build(g)
-	if err != nil {
-		return nil, err
-	}
-	s.add(&shardedController{startableController: b.host.built, gate: g, cache: b.host.cache})
-	return builtController{built}, nil
+	return built, b.host.shard.Add(b.host.built)
 }
 
-// exampleOf returns an object that stands for one watch alone, by which the controller's cache
-// recognises that watch. It applies builder.OnlyMetadata itself, which would swap the object.
-func exampleOf[Option any](b *Builder, obj client.Object, opts []Option) (client.Object, []Option) {
-	rest := slices.DeleteFunc(slices.Clone(opts), func(o Option) bool { return any(o) == builder.OnlyMetadata })
-	if len(rest) == len(opts) {
-		return obj.DeepCopyObject().(client.Object), opts
-	}
-	gvk, err := apiutil.GVKForObject(obj, b.mgr.GetScheme())
-	b.err = errors.Join(b.err, err)
-	metadata := &metav1.PartialObjectMetadata{}
-	metadata.SetGroupVersionKind(gvk)
-	return metadata, rest
+// controllerHost is the manager that controller-runtime's builder sees. It keeps the controller until
+// that has its sources.
+type controllerHost struct {
+	*Manager
+	built manager.Runnable
+}
+
+func (h *controllerHost) Add(r manager.Runnable) error {
+	h.built = r
+	return nil
 }

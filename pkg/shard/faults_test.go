@@ -16,7 +16,6 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/ringshard/ringshard/pkg/shard"
 	"github.com/ringshard/ringshard/test/testenv"
 )
 
@@ -177,14 +176,18 @@ var _ = Describe("A shard under faults", func() {
 		shares := ring.reconciledByHolders(all)
 		ofA, ofB := namesIn(all, shares["a"]), namesIn(all, shares["b"])
 		dropped, misplaced := &corev1.Secret{ObjectMeta: ring.meta(ofA[0])}, &corev1.Secret{ObjectMeta: ring.meta(ofA[1])}
+		later := &corev1.Secret{ObjectMeta: ring.meta(ofB[0])}
 
 		since := ring.journal.fromNow()
 		withoutSharder(func() {
 			patch(dropped, `{"metadata":{"labels":{%q:null}}}`, ring.label())
 			patch(misplaced, `{"metadata":{"labels":{%q:"%d"}}}`, ring.label(), ring.partitionOf(ofB[0]))
-			Eventually(b.GetClient().Get).WithArguments(ctx, ring.key(ofA[1]), &corev1.Secret{}, shard.CachedOnly).Should(Succeed())
-			Consistently(since).Should(BeEmpty())
+			// b's watch is past the wrong label once it has shown a later change.
+			touch(later)
+			Eventually(since).ShouldNot(BeEmpty())
+			Expect(cached(b, &corev1.SecretList{})()).To(ConsistOf(ofB))
+			Consistently(since).Should(ConsistOf(callTo("b", later)))
 		})
-		Eventually(since).Should(ConsistOf(callTo("a", dropped), callTo("a", misplaced)))
+		Eventually(since).Should(ConsistOf(callTo("b", later), callTo("a", dropped), callTo("a", misplaced)))
 	})
 })

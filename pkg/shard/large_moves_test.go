@@ -174,7 +174,7 @@ var _ = Describe("A large move", func() {
 	})
 
 	It("goes on with the replay of one step while the next cannot be loaded", func() {
-		// More than two portions, in the first step.
+		// More than the pace lets through in two goes, in the first step.
 		var names []string
 		for i := 0; len(names) < 600; i++ {
 			if name := "many" + strconv.Itoa(i); ring.partitionOf(name) >= 8 {

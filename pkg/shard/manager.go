@@ -2,7 +2,6 @@ package shard
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -12,11 +11,11 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/ringshard/ringshard/internal/shard/insides"
 	"github.com/ringshard/ringshard/internal/shard/membership"
-	"github.com/ringshard/ringshard/internal/shard/shardcache"
+	"github.com/ringshard/ringshard/internal/shard/sharded"
 )
 
 // Manager is a manager.Manager whose cache holds this shard's objects, and whose client writes only
@@ -26,7 +25,7 @@ type Manager struct {
 
 	name string
 	// shard is nil when no ring is named.
-	shard      *shard
+	shard      *sharded.Shard
 	config     *rest.Config
 	httpClient *http.Client
 	cache      cache.Cache
@@ -66,41 +65,15 @@ func (m *Manager) shardBy(opts Options) error {
 	if err := identity.Complete(); err != nil {
 		return err
 	}
-	s := newShard(mgr, identity)
-	m.shard, m.name = s, identity.Name
-
-	var err error
-	if s.member, err = membership.New(mgr.GetConfig(), identity, s, mgr.GetLogger().WithName("shard")); err != nil {
-		return err
-	}
-	opts.Cache.HTTPClient = cmp.Or(opts.Cache.HTTPClient, mgr.GetHTTPClient())
-	opts.Cache.Scheme = cmp.Or(opts.Cache.Scheme, mgr.GetScheme())
-	opts.Cache.Mapper = cmp.Or(opts.Cache.Mapper, mgr.GetRESTMapper())
-	if s.local, err = shardcache.New(mgr.GetConfig(), opts.Cache, identity.Ring, s); err != nil {
-		return err
-	}
-	s.holdings.member, s.holdings.cache = s.member, s.local
-	s.router = newRouter(mgr, s.local, s.layouts)
-
-	m.cache = s.router
-	m.config = rest.CopyConfig(mgr.GetConfig())
-	m.config.Wrap(s.fence)
-	m.httpClient = s.fenced(mgr.GetHTTPClient())
-
-	opts.Client.HTTPClient = s.fenced(cmp.Or(opts.Client.HTTPClient, mgr.GetHTTPClient()))
-	opts.Client.Scheme = cmp.Or(opts.Client.Scheme, mgr.GetScheme())
-	opts.Client.Mapper = cmp.Or(opts.Client.Mapper, mgr.GetRESTMapper())
-	live, err := client.New(mgr.GetConfig(), opts.Client)
+	s, err := sharded.New(mgr, identity, opts.Cache)
 	if err != nil {
 		return err
 	}
-	m.client = &shardClient{Client: live, complete: mgr.GetClient(), router: s.router}
-
-	return errors.Join(
-		mgr.AddReadyzCheck("shard-"+identity.Ring, func(*http.Request) error { return cmp.Or(s.member.Ready(), s.local.Problem()) }),
-		mgr.Add(cacheRunnable{s.router}),
-		mgr.Add(s),
-	)
+	m.shard, m.name, m.cache = s, identity.Name, s.Cache()
+	m.config, m.httpClient = rest.CopyConfig(mgr.GetConfig()), s.Fenced(mgr.GetHTTPClient())
+	m.config.Wrap(s.Fence)
+	m.client, err = s.NewClient(opts.Client)
+	return err
 }
 
 // Name returns this shard's name: Options.Name, or its default.
@@ -109,18 +82,7 @@ func (m *Manager) Name() string { return m.name }
 // Holds reports whether requests for obj are this shard's to reconcile. That is so of every object
 // when no ring is named, and otherwise of none whose type the ring does not list. The answer can
 // change at any time, except for the object of a running reconcile.
-func (m *Manager) Holds(obj client.Object) bool {
-	if m.shard == nil {
-		return true
-	}
-	gvk, err := apiutil.GVKForObject(obj, m.GetScheme())
-	ring := m.shard.layouts.current()
-	if err != nil || ring == nil {
-		return false
-	}
-	p, ok := ring.partitionOf(ring.Kind(gvk.GroupKind()), obj)
-	return ok && m.shard.holdings.holds(p)
-}
+func (m *Manager) Holds(obj client.Object) bool { return m.shard == nil || m.shard.Holds(obj) }
 
 // GetClient returns the client for reconcilers. The package comment says how it reads.
 func (m *Manager) GetClient() client.Client { return m.client }
@@ -141,23 +103,9 @@ func (m *Manager) GetHTTPClient() *http.Client { return m.httpClient }
 // Add adds r to the wrapped manager. It refuses a controller, which would read a shard's cache
 // without being confined to that shard's objects.
 func (m *Manager) Add(r manager.Runnable) error {
-	if _, ok := r.(startableController); ok {
+	if _, ok := r.(insides.Startable); ok {
 		return errors.New("a controller was added to a *shard.Manager with controller-runtime's builder: " +
 			"use shard.NewControllerManagedBy to shard it, or add it to the wrapped manager to keep one instance")
 	}
 	return m.Manager.Add(r)
-}
-
-// cacheRunnable puts the sharded cache among a manager's caches, which start before all other
-// runnables and stop after them.
-type cacheRunnable struct {
-	router *router
-}
-
-func (r cacheRunnable) GetCache() cache.Cache { return r.router.local }
-
-func (r cacheRunnable) Start(ctx context.Context) error {
-	r.router.started.Store(true)
-	defer r.router.stop()
-	return r.router.local.Start(ctx)
 }

@@ -126,7 +126,7 @@ var _ = Describe("The namespace as the unit", func() {
 		b.stop()
 		c.stop()
 		Expect(ring.journal.all()).To(HaveEach(HaveField("Running", false)))
-		for _, pkg := range []string{"ringshard/pkg/shard.", "ringshard/internal/shard/shardcache.", "ringshard/internal/shard/membership."} {
+		for _, pkg := range []string{"ringshard/pkg/shard.", "ringshard/internal/shard/"} {
 			Eventually(goroutinesIn).WithArguments(pkg).Should(BeZero(), pkg)
 		}
 	})

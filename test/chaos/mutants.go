@@ -21,17 +21,17 @@ type mutant struct {
 
 var mutants = []mutant{{
 	name:    "drain",
-	patches: []patch{{"pkg/shard/holdings.go", "len(t.running) > 0 && (t.phase >= draining || h.grant.Fenced)", "len(t.running) > 0 && h.grant.Fenced"}},
+	patches: []patch{{"internal/shard/holdings/holdings.go", "s.running > 0 && (s.phase >= draining || h.grant.Fenced)", "s.running > 0 && h.grant.Fenced"}},
 	kinds:   []faultKind{scale, sigterm},
 	want:    checker.Overlap,
 }, {
 	name:    "write-fence",
-	patches: []patch{{"pkg/shard/fence.go", "&& !t.shard.member.Writable()", "&& false"}},
+	patches: []patch{{"internal/shard/sharded/fence.go", "&& !t.shard.member.Writable()", "&& false"}},
 	kinds:   []faultKind{sigstop},
 	want:    checker.LateWrite,
 }, {
 	name:    "fence-deadline",
-	patches: []patch{{"internal/shard/membership/machine.go", "m.tenure.renewed.Add(protocol.FenceAfter(m.opts.LeaseDuration))", "m.tenure.renewed.Add(time.Hour)"}},
+	patches: []patch{{"internal/shard/membership/machine.go", "m.current.renewed.Add(protocol.FenceAfter(m.opts.LeaseDuration))", "m.current.renewed.Add(time.Hour)"}},
 	kinds:   []faultKind{cut, blackHole},
 	want:    checker.Overlap,
 }, {
@@ -42,8 +42,8 @@ var mutants = []mutant{{
 }, {
 	name: "deletion-check",
 	patches: []patch{
-		{"pkg/shard/gate.go", "if !e.cached {", "if false {"},
-		{"pkg/shard/client.go", "&& !slices.Contains(opts, CachedOnly)", "&& slices.Contains(opts, CachedOnly)"},
+		{"internal/shard/sharded/objects.go", "if o.Cached(name) {", "if true {"},
+		{"internal/shard/sharded/client.go", "&& !slices.Contains(opts,", "&& slices.Contains(opts,"},
 	},
 	kinds: []faultKind{shardersDown, scale, sigterm},
 	want:  checker.FalseDeletion,

@@ -70,16 +70,16 @@ func (w *world) startShard(name string) *shard {
 
 func (s *shard) sendRing() {
 	ring := s.w.api.ring
-	s.ringWatch.send(func() { s.machine.SeeRing(ring); s.step() })
+	s.ringWatch.send(func() { s.machine.SeeRing(ring); s.decide() })
 }
 
 func (s *shard) sendTable() {
 	table := s.w.api.table
-	s.tableWatch.send(func() { s.machine.SeeTable(table); s.step() })
+	s.tableWatch.send(func() { s.machine.SeeTable(table); s.decide() })
 }
 
-func (s *shard) step() {
-	d := s.machine.Step(s.clock())
+func (s *shard) decide() {
+	d := s.machine.Decide(s.clock())
 	if d.Finished {
 		s.w.logf(s.name, "exits: %v", d.Err)
 		s.exit()
@@ -89,14 +89,14 @@ func (s *shard) step() {
 		}
 		return
 	}
-	s.setAlarm(d.Wake, s.step)
+	s.setAlarm(d.Wake, s.decide)
 	if req := d.Request; req != nil {
 		done := func(res membership.Result) {
 			if s.w.tracing && (res.Outcome != protocol.OK || req.Verb != membership.Update) {
 				s.w.logf(s.name, "%s: %s", req.Verb, describe(res.Outcome))
 			}
 			s.machine.Done(s.clock(), req, res)
-			s.step()
+			s.decide()
 		}
 		call(&s.process, s.opts.LeaseDuration/3, func() membership.Result { return s.serve(req) }, done,
 			func() { done(membership.Result{Outcome: protocol.Failed, Err: errNetwork}) })
@@ -121,7 +121,7 @@ func (s *shard) serve(req *membership.Request) (res membership.Result) {
 
 func (s *shard) stop() {
 	s.stopping = true
-	s.w.after(0, &s.process, func() { s.machine.Stop(); s.step() })
+	s.w.after(0, &s.process, func() { s.machine.Stop(); s.decide() })
 }
 
 func (s *shard) exit() {
@@ -178,11 +178,11 @@ func (s *shard) load(set partition.Set) {
 	s.loading = s.loading.Union(set)
 	s.w.after(takes*3/4, &s.process, func() {
 		s.listed = s.listed.Union(set.Intersect(s.loading))
-		s.step()
+		s.decide()
 	})
 	s.w.after(takes, &s.process, func() {
 		s.loading, s.listed = s.loading.Minus(set), s.listed.Minus(set)
-		s.step()
+		s.decide()
 	})
 }
 
@@ -219,7 +219,7 @@ func (s *shard) endJob(j *job) {
 	}
 	s.jobs = slices.Delete(s.jobs, i, i+1)
 	w.logf(s.name, "ends a reconcile in %d", j.partition)
-	s.step()
+	s.decide()
 }
 
 func (s *shard) running() (set partition.Set) {

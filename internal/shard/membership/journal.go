@@ -37,9 +37,9 @@ func (j *journal) note(m *Machine, waiting error) {
 		j.fences = m.fences
 		j.log.Info("Fenced: all work is cancelled, since the Lease was lost or not renewed in time")
 	}
-	if m.tenure != nil && m.tenure.lease.UID != j.lease {
-		j.lease = m.tenure.lease.UID
-		j.log.Info("Joined the ring", "lease", m.tenure.lease.Namespace+"/"+m.tenure.lease.Name, "uid", j.lease)
+	if m.current != nil && m.current.lease.UID != j.lease {
+		j.lease = m.current.lease.UID
+		j.log.Info("Joined the ring", "lease", m.current.lease.Namespace+"/"+m.current.lease.Name, "uid", j.lease)
 	}
 	if granted := m.grant.Partitions; granted != j.granted {
 		j.log.Info("Partitions changed", "count", granted.Len(), "gained", granted.Minus(j.granted).String(), "lost", j.granted.Minus(granted).String())
@@ -58,7 +58,7 @@ func (j *journal) finish(m *Machine) {
 	j.heldGauge.Set(0)
 	switch {
 	case m.failure != nil:
-	case m.tenure != nil:
+	case m.current != nil:
 		j.log.Info("Stopped without releasing the Lease, which will expire", "cause", m.link.err)
 	case j.lease != "":
 		j.log.Info("Left the ring")

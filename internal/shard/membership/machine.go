@@ -12,7 +12,7 @@ import (
 )
 
 // Machine makes a shard's decisions. It does no I/O and is told the time: the caller passes in what
-// it sees, asks Step what to do, does it, and passes in the result. Only Writable and WriteInDoubt
+// it sees, asks Decide what to do, does it, and passes in the result. Only Writable and WriteInDoubt
 // may be called concurrently with other methods.
 type Machine struct {
 	opts     Options
@@ -23,11 +23,11 @@ type Machine struct {
 	ring     *v1alpha1.ControllerRing
 	table    *protocol.Table
 	stopping bool
-	debut    debut
+	rollout  rolloutWait
 
-	// tenure is the present membership, or nil.
-	tenure *tenure
-	link   link
+	// current is the present membership, or nil.
+	current *membership
+	link    link
 
 	// grant is what the workload was last assigned. held adds what is draining or in doubt.
 	grant    Grant
@@ -43,8 +43,8 @@ type Machine struct {
 	failure       error
 }
 
-// tenure is one membership.
-type tenure struct {
+// membership lasts as long as one Lease.
+type membership struct {
 	// lease is the latest version known. A write is based on it.
 	lease protocol.Lease
 	// ring is the one that was joined, and joined when that was known.
@@ -58,12 +58,12 @@ type tenure struct {
 	lingerUntil time.Time
 }
 
-// Decision is the outcome of a Step.
+// Decision is the outcome of Decide.
 type Decision struct {
 	// Request is what to send now, or nil. No other follows until its result has gone to Done, but
-	// Step must still be called meanwhile.
+	// Decide must still be called meanwhile.
 	Request *Request
-	// Wake is when the next Step is due if nothing happens until then. It is zero for never.
+	// Wake is when the next Decide is due if nothing happens until then. It is zero for never.
 	Wake time.Time
 	// Finished says that the shard has stopped. Err is set if that is because work does not end.
 	Finished bool
@@ -102,18 +102,18 @@ func (m *Machine) Writable(now time.Time) bool {
 	return until != nil && now.Before(*until)
 }
 
-// WriteInDoubt keeps partitions held for a while after the next Step.
+// WriteInDoubt keeps partitions held for a while after the next Decide.
 func (m *Machine) WriteInDoubt(set partition.Set) { m.doubts.post(set) }
 
-// Step brings the workload in line with what has been seen, and decides what to do next.
-func (m *Machine) Step(now time.Time) Decision {
+// Decide brings the workload in line with what has been seen, and decides what to do next.
+func (m *Machine) Decide(now time.Time) Decision {
 	if m.failure != nil {
 		return Decision{Finished: true, Err: m.failure}
 	}
 	m.wake = time.Time{}
 	m.checkFence(now)
 	m.checkLeaving(now)
-	m.checkDebut(now)
+	m.checkRolloutWait(now)
 	m.follow(now)
 	if m.failure != nil {
 		m.writableUntil.Store(nil)
@@ -128,18 +128,18 @@ func (m *Machine) Step(now time.Time) Decision {
 }
 
 func (m *Machine) deadline() time.Time {
-	return m.tenure.renewed.Add(protocol.FenceAfter(m.opts.LeaseDuration))
+	return m.current.renewed.Add(protocol.FenceAfter(m.opts.LeaseDuration))
 }
 
 // covered reports whether there is a Lease that nobody can have taken for expired.
 func (m *Machine) covered(now time.Time) bool {
-	return m.tenure != nil && !m.tenure.renewed.IsZero() && now.Before(m.deadline())
+	return m.current != nil && !m.current.renewed.IsZero() && now.Before(m.deadline())
 }
 
 func (m *Machine) checkFence(now time.Time) {
 	if m.covered(now) {
 		m.wakeAt(m.deadline())
-	} else if m.tenure != nil && !m.tenure.renewed.IsZero() {
+	} else if m.current != nil && !m.current.renewed.IsZero() {
 		m.fence()
 	}
 }
@@ -157,7 +157,7 @@ func (m *Machine) fence() {
 // checkLeaving begins the end of the membership. A shard whose partitions take long to list keeps
 // working in each until it is revoked, for one drain timeout at most.
 func (m *Machine) checkLeaving(now time.Time) {
-	t := m.tenure
+	t := m.current
 	switch {
 	case t == nil:
 	case m.ring == nil, m.ring.UID != t.ring.UID:
@@ -176,10 +176,10 @@ func (m *Machine) granted(now time.Time) partition.Set {
 	switch row := m.row(); {
 	case row == nil:
 		return partition.Set{}
-	case !m.tenure.leaving:
+	case !m.current.leaving:
 		return row.Granted
-	case now.Before(m.tenure.lingerUntil):
-		m.wakeAt(m.tenure.lingerUntil)
+	case now.Before(m.current.lingerUntil):
+		m.wakeAt(m.current.lingerUntil)
 		return row.Granted.Intersect(m.grant.Partitions).Minus(m.workload.Progress().Loading)
 	default:
 		return partition.Set{}
@@ -200,7 +200,7 @@ func (m *Machine) follow(now time.Time) {
 	m.drain(now, busy)
 
 	// Without a Lease there is nothing left for a fence to guard, once the work has ended.
-	if next.Fenced && busy.Empty() && (m.tenure == nil || m.covered(now)) {
+	if next.Fenced && busy.Empty() && (m.current == nil || m.covered(now)) {
 		next.Fenced = false
 	}
 	if !next.Fenced && m.covered(now) {
@@ -210,7 +210,7 @@ func (m *Machine) follow(now time.Time) {
 		}
 	}
 	m.held = next.Partitions.Union(busy).Union(doubted)
-	if m.ring != nil && (next.Ring != nil && next.Ring.UID == m.ring.UID || m.tenure == nil && m.held.Empty()) {
+	if m.ring != nil && (next.Ring != nil && next.Ring.UID == m.ring.UID || m.current == nil && m.held.Empty()) {
 		next.Ring = m.ring
 	}
 	m.assign(next)
@@ -226,10 +226,10 @@ func (m *Machine) assign(grant Grant) {
 
 // row returns the row that the shard must obey, or nil.
 func (m *Machine) row() *protocol.Row {
-	if m.tenure == nil || !m.table.Serves(m.tenure.ring) {
+	if m.current == nil || !m.table.Serves(m.current.ring) {
 		return nil
 	}
-	return m.table.Row(m.tenure.lease.UID)
+	return m.table.Row(m.current.lease.UID)
 }
 
 func (m *Machine) report() protocol.Report {
@@ -239,7 +239,7 @@ func (m *Machine) report() protocol.Report {
 		Listed:       m.progress.Listed,
 		Step:         int32(m.progress.Step),
 		DrainSeconds: int32((m.opts.DrainTimeout + time.Second - 1) / time.Second),
-		Leaving:      m.tenure != nil && m.tenure.leaving,
+		Leaving:      m.current != nil && m.current.leaving,
 	}
 	if m.table.Serves(m.grant.Ring) {
 		report.Table, report.Generation = m.table.UID, m.table.Generation
@@ -257,7 +257,7 @@ func (m *Machine) stopped(now time.Time) bool {
 		m.link.giveUp = now.Add(protocol.FenceAfter(m.opts.LeaseDuration))
 	}
 	m.wakeAt(m.link.giveUp)
-	return m.tenure == nil && !m.link.mayHaveJoined || m.grant.Fenced && m.link.err != nil || !now.Before(m.link.giveUp)
+	return m.current == nil && !m.link.mayHaveJoined || m.grant.Fenced && m.link.err != nil || !now.Before(m.link.giveUp)
 }
 
 // Waiting returns why the shard is not ready, or nil if it is. standby says that the
@@ -275,9 +275,9 @@ func (m *Machine) Waiting() (standby bool, why error) {
 		return false, fmt.Errorf("the shard has fenced itself: %w", m.link.err)
 	case m.grant.Fenced:
 		return false, errors.New("the shard has fenced itself: its Lease was lost, or not renewed in time")
-	case m.tenure != nil && !m.tenure.leaving:
-		return false, m.debut.waiting()
-	case m.tenure != nil || !m.held.Empty():
+	case m.current != nil && !m.current.leaving:
+		return false, m.rollout.waiting()
+	case m.current != nil || !m.held.Empty():
 		return false, errors.New("the shard is ending its earlier membership")
 	}
 	if err := m.workload.Ready(); err != nil {
@@ -295,7 +295,7 @@ func (m *Machine) Waiting() (standby bool, why error) {
 	}
 }
 
-// wakeAt asks for a Step at t, unless t is zero.
+// wakeAt asks for a Decide at t, unless t is zero.
 func (m *Machine) wakeAt(t time.Time) {
 	if !t.IsZero() && (m.wake.IsZero() || t.Before(m.wake)) {
 		m.wake = t

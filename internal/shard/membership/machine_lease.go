@@ -83,7 +83,7 @@ func (m *Machine) request(now time.Time) *Request {
 		return nil
 	}
 	var req *Request
-	if m.tenure != nil {
+	if m.current != nil {
 		req = m.renew(now)
 	} else {
 		req = m.join(now)
@@ -115,12 +115,12 @@ func (m *Machine) join(now time.Time) *Request {
 		return &Request{Verb: Claim, Lease: lease}
 	}
 	m.link.mayHaveJoined = true
-	m.beginDebut(now)
+	m.beginRolloutWait(now)
 	return &Request{Verb: Create, Lease: m.stamp(now, lease)}
 }
 
 func (m *Machine) renew(now time.Time) *Request {
-	t := m.tenure
+	t := m.current
 	if m.link.stale {
 		return &Request{Verb: Get, Lease: t.lease}
 	}
@@ -155,7 +155,7 @@ func (m *Machine) renew(now time.Time) *Request {
 // hasNews reports whether the sharder may be waiting for a report. A generation that asks nothing of
 // this shard can wait for the next renewal, or each change would have every shard write.
 func (m *Machine) hasNews() bool {
-	report, written := m.report(), m.tenure.lease.Report
+	report, written := m.report(), m.current.lease.Report
 	if row := m.row(); row != nil && written.Generation < row.ReleasingSince {
 		return true
 	}
@@ -172,7 +172,7 @@ func (m *Machine) stamp(now time.Time, lease protocol.Lease) protocol.Lease {
 	return lease
 }
 
-// Done takes note of the result of the request that Step returned.
+// Done takes note of the result of the request that Decide returned.
 func (m *Machine) Done(now time.Time, req *Request, res Result) {
 	// Work that ran into the deadline is cancelled even if the renewal has succeeded after all.
 	m.checkFence(now)
@@ -193,7 +193,7 @@ func (m *Machine) Done(now time.Time, req *Request, res Result) {
 		l.backOff(now, longest)
 	case res.Lease.Holder != m.holder:
 		if req.Verb == Update {
-			m.tenure = nil // Released.
+			m.current = nil // Released.
 		}
 		m.lose()
 		m.standBy(now, &res.Lease, longest)
@@ -204,37 +204,37 @@ func (m *Machine) Done(now time.Time, req *Request, res Result) {
 
 // hold takes note of a Lease that is this process's.
 func (m *Machine) hold(now time.Time, req *Request, lease *protocol.Lease) {
-	if m.tenure != nil && m.tenure.lease.UID != lease.UID {
+	if m.current != nil && m.current.lease.UID != lease.UID {
 		// A Create that had been given up has landed. It is taken over once the work has ended.
 		m.lose()
 		return
 	}
-	if m.tenure == nil {
-		m.tenure = &tenure{ring: m.grant.Ring, joined: now}
+	if m.current == nil {
+		m.current = &membership{ring: m.grant.Ring, joined: now}
 		// The ring may have been replaced while the request was on its way.
-		m.tenure.leaving = lease.Namespace != m.grant.Ring.Spec.LeaseNamespace
+		m.current.leaving = lease.Namespace != m.grant.Ring.Spec.LeaseNamespace
 	}
-	m.tenure.lease = *lease
+	m.current.lease = *lease
 	m.link.stale, m.link.mayHaveJoined, m.link.other = false, false, nil
 	if req.Verb != Get {
-		m.tenure.renewed = req.sent
+		m.current.renewed = req.sent
 		m.link.hurry()
 	}
 }
 
 // lose gives up a membership whose Lease has ended or is gone.
 func (m *Machine) lose() {
-	if m.tenure != nil && !m.held.Empty() {
+	if m.current != nil && !m.held.Empty() {
 		m.fence()
 	}
-	m.tenure = nil
+	m.current = nil
 	m.writableUntil.Store(nil)
 }
 
 // standBy takes note of a Lease that is in the way, and sets when to look at it again.
 func (m *Machine) standBy(now time.Time, other *protocol.Lease, longest time.Duration) {
 	l := &m.link
-	m.debut.end() // A process that stands by is ready, and must stay so when it takes over.
+	m.rollout.end() // A process that stands by is ready, and must stay so when it takes over.
 	if l.other == nil || l.other.UID != other.UID {
 		l.otherDropped = false
 	}

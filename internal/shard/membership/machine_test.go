@@ -70,7 +70,7 @@ func (b *bench) give(set partition.Set) {
 // pass lets time go by, with a Step only when the Machine has asked for one.
 func (b *bench) pass(d time.Duration) {
 	for end := b.now.Add(d); ; {
-		b.last = b.Step(b.now)
+		b.last = b.Decide(b.now)
 		switch req := b.last.Request; {
 		case req != nil && b.offline:
 			b.Done(b.now, req, Result{Outcome: protocol.Failed, Err: errors.New("offline")})
@@ -116,9 +116,9 @@ func TestMachine(t *testing.T) {
 		},
 		"a slow renewal": func(b *bench, check func(bool, string)) {
 			sent := b.now.Add(3 * time.Second)
-			req := b.Step(sent).Request
+			req := b.Decide(sent).Request
 			b.Done(sent.Add(5*time.Second), req, Result{Lease: req.Lease})
-			b.Step(sent.Add(5 * time.Second))
+			b.Decide(sent.Add(5 * time.Second))
 			check(b.Writable(sent.Add(9*time.Second)) && !b.Writable(sent.Add(10*time.Second)), "counts from when it was sent")
 		},
 		"a write in doubt at shutdown": func(b *bench, check func(bool, string)) {

@@ -80,7 +80,7 @@ func (m *Member) Run(ctx context.Context) error {
 		if following = following || tableErr == nil; following {
 			m.machine.SeeRing(ring)
 		}
-		d := m.machine.Step(time.Now())
+		d := m.machine.Decide(time.Now())
 		m.publish(cmp.Or(ringErr, tableErr))
 		if d.Finished {
 			m.journal.finish(m.machine)
@@ -145,6 +145,6 @@ func (m *Member) WriteInDoubt(set partition.Set) {
 	m.Wake()
 }
 
-// Ready returns nil if the shard is a member whose debut is over, or stands by for a process of the
+// Ready returns nil if the shard is a member that waits for no leaver, or stands by for a process of the
 // same name. Otherwise it returns what the shard waits for.
 func (m *Member) Ready() error { return *m.ready.Load() }

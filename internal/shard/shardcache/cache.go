@@ -8,34 +8,32 @@ package shardcache
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/kube/wakeup"
 	"github.com/ringshard/ringshard/internal/ring/partition"
 )
 
-// Tenures gives each held partition a number, and the others zero. A partition that is lost and
+// Stays gives each held partition a number, and the others zero. A partition that is lost and
 // gained again gets a higher one, so it is loaded afresh even by an informer that missed the gap.
-type Tenures [partition.Max]uint64
+type Stays [partition.Max]uint64
 
 // Held returns the partitions that have a number.
-func (t *Tenures) Held() partition.Set { return t.same(t) }
+func (t *Stays) Held() partition.Set { return t.same(t) }
 
 // same returns the partitions that are held under the same number in both.
-func (t *Tenures) same(o *Tenures) partition.Set {
+func (t *Stays) same(o *Stays) partition.Set {
 	var s partition.Set
 	for p, id := range t {
 		if id != 0 && id == o[p] {
@@ -51,6 +49,8 @@ type Owner interface {
 	Advanced()
 	// Step returns about how many partitions to list at a time, or 0 for all.
 	Step() int
+	// Place returns the partition of an object, or false if the cache is to ignore it.
+	Place(schema.GroupKind, metav1.Object) (int, bool)
 }
 
 // Cache is a cache.Cache of the partitions last given to Want.
@@ -61,13 +61,15 @@ type Cache struct {
 
 	// mu guards the fields below and every informer's progress. No other lock is taken under it.
 	mu        sync.Mutex
-	want      *Tenures
+	want      *Stays
 	informers map[*informer]*progress
+	// byKind has the same informers. Its slices are replaced, and never changed.
+	byKind map[schema.GroupKind][]*informer
 }
 
 type progress struct {
 	// listed is what the store has, and loaded what the handlers have seen too.
-	listed, loaded Tenures
+	listed, loaded Stays
 	synced         bool
 	lastErr        error
 }
@@ -77,7 +79,7 @@ func New(config *rest.Config, opts cache.Options, ring string, owner Owner) (*Ca
 	if opts.NewInformer != nil {
 		return nil, errors.New("a sharded cache brings its own informers: leave Options.Cache.NewInformer unset")
 	}
-	c := &Cache{ring: ring, owner: owner, want: &Tenures{}, informers: map[*informer]*progress{}}
+	c := &Cache{ring: ring, owner: owner, want: &Stays{}, informers: map[*informer]*progress{}, byKind: map[schema.GroupKind][]*informer{}}
 
 	httpClient := *opts.HTTPClient
 	if httpClient.Transport == nil {
@@ -89,8 +91,8 @@ func New(config *rest.Config, opts cache.Options, ring string, owner Owner) (*Ca
 		lw toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers,
 	) toolscache.SharedIndexInformer {
 		// The cache has looked the kind up already, so this cannot fail.
-		gvk, _ := apiutil.GVKForObject(example, opts.Scheme)
-		return newInformer(c, gvk.GroupKind(), lw, example, resync, indexers)
+		key, _ := KeyOf(example, opts.Scheme)
+		return newInformer(c, key, lw, example, resync, indexers)
 	}
 	var err error
 	c.Cache, err = cache.New(config, opts)
@@ -100,7 +102,7 @@ func New(config *rest.Config, opts cache.Options, ring string, owner Owner) (*Ca
 func (c *Cache) label() string { return v1alpha1.PartitionLabel(c.ring) }
 
 // Want sets the partitions to hold. It does not block. want must not be changed afterwards.
-func (c *Cache) Want(want *Tenures) {
+func (c *Cache) Want(want *Stays) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.want = want
@@ -113,15 +115,15 @@ func (c *Cache) Want(want *Tenures) {
 // gained, and whose objects every handler has been given. An informer that has not synced yet has no
 // readers and does not count: it syncs only with all that is wanted then.
 func (c *Cache) Loaded() partition.Set {
-	return c.everywhere(func(p *progress) *Tenures { return &p.loaded })
+	return c.everywhere(func(p *progress) *Stays { return &p.loaded })
 }
 
 // Listed is Loaded, but does not wait for the handlers.
 func (c *Cache) Listed() partition.Set {
-	return c.everywhere(func(p *progress) *Tenures { return &p.listed })
+	return c.everywhere(func(p *progress) *Stays { return &p.listed })
 }
 
-func (c *Cache) everywhere(stage func(*progress) *Tenures) partition.Set {
+func (c *Cache) everywhere(stage func(*progress) *Stays) partition.Set {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	reached := c.want.Held()
@@ -131,23 +133,6 @@ func (c *Cache) everywhere(stage func(*progress) *Tenures) partition.Set {
 		}
 	}
 	return reached
-}
-
-// Peek returns an object if some informer of its kind has it, and starts none. The object is the
-// cache's own, and must not be changed.
-func (c *Cache) Peek(kind schema.GroupKind, key client.ObjectKey) client.Object {
-	c.mu.Lock()
-	informers := slices.Collect(maps.Keys(c.informers))
-	c.mu.Unlock()
-	for _, i := range informers {
-		if i.kind != kind {
-			continue
-		}
-		if obj, ok, _ := i.GetStore().GetByKey(toolscache.NamespacedNameAsObjectName(key).String()); ok {
-			return obj.(client.Object)
-		}
-	}
-	return nil
 }
 
 // Density returns how many objects, of all types, a partition has on average.
@@ -183,30 +168,32 @@ func (c *Cache) register(i *informer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.informers[i] = &progress{}
+	c.byKind[i.kind] = append(slices.Clip(c.byKind[i.kind]), i)
 }
 
 func (c *Cache) unregister(i *informer) {
 	c.mu.Lock()
 	delete(c.informers, i)
+	c.byKind[i.kind] = slices.DeleteFunc(slices.Clone(c.byKind[i.kind]), func(other *informer) bool { return other == i })
 	c.mu.Unlock()
 	c.owner.Advanced()
 }
 
-func (c *Cache) wanted() *Tenures {
+func (c *Cache) wanted() *Stays {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.want
 }
 
 // markSynced makes Loaded wait for the informer from now on, if it has all that is wanted.
-func (c *Cache) markSynced(i *informer, have *Tenures) bool {
+func (c *Cache) markSynced(i *informer, have *Stays) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.informers[i].synced = *have == *c.want
 	return c.informers[i].synced
 }
 
-func (c *Cache) markLoaded(i *informer, have *Tenures) {
+func (c *Cache) markLoaded(i *informer, have *Stays) {
 	c.mu.Lock()
 	if progress := c.informers[i]; progress != nil {
 		for p, id := range have {
@@ -217,7 +204,7 @@ func (c *Cache) markLoaded(i *informer, have *Tenures) {
 	c.owner.Advanced()
 }
 
-func (c *Cache) setListed(i *informer, have *Tenures) {
+func (c *Cache) setListed(i *informer, have *Stays) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.informers[i].listed = *have

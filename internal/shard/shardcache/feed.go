@@ -87,7 +87,7 @@ func (f *feed) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case e := <-f.watch.events:
-			f.change(func(v *view) { v.apply(e.kind, e.object) })
+			f.change(func(v *view) { v.apply(e.kind, e.placed) })
 			continue
 		case err := <-f.watch.done:
 			f.watchEnded(ctx, err)
@@ -103,12 +103,12 @@ func (f *feed) change(change func(*view)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	change(&f.view)
-	size := int64(f.view.size)
+	size := int64(len(f.view.partitions))
 	f.gauge.Add(float64(size - f.size.Swap(size)))
 }
 
 // drop removes what is no longer wanted, and returns what is.
-func (f *feed) drop() *Tenures {
+func (f *feed) drop() *Stays {
 	want := f.cache.wanted()
 	f.change(func(v *view) {
 		if v.drop(want) {
@@ -119,14 +119,14 @@ func (f *feed) drop() *Tenures {
 	return want
 }
 
-// portion returns the partitions to list next. What arrives all at once, as after a crash, opens a step
+// nextStep returns the partitions to list next. What arrives all at once, as after a crash, opens a step
 // at a time. A step of the sharder's is not split, though it went by another shard's estimate.
-func portion(missing partition.Set, step int) partition.Set {
+func nextStep(missing partition.Set, step int) partition.Set {
 	if step == 0 {
 		return missing
 	}
-	portions := max(1, (missing.Len()+step/2)/step)
-	return missing.Highest((missing.Len() + portions - 1) / portions)
+	steps := max(1, (missing.Len()+step/2)/step)
+	return missing.Highest((missing.Len() + steps - 1) / steps)
 }
 
 // follow starts the requests that bring the view to what is wanted.
@@ -138,16 +138,16 @@ func (f *feed) follow(ctx context.Context) {
 		missing = missing.Minus(held)
 		// An informer that starts late has no readers until it has everything.
 		if f.HasSynced() {
-			missing = portion(missing, f.cache.owner.Step())
+			missing = nextStep(missing, f.cache.owner.Step())
 		}
 	}
-	if f.listing != nil && f.listing.partitions.Intersect(f.listing.tenures.same(want)).Empty() {
+	if f.listing != nil && f.listing.partitions.Intersect(f.listing.stays.same(want)).Empty() {
 		f.stopListing()
 	}
 	if missing.Empty() {
 		f.cache.setProblem(f.informer, nil)
 	} else if f.listing == nil {
-		l := &listing{partitions: missing, tenures: want}
+		l := &listing{partitions: missing, stays: want}
 		f.listing = l
 		f.send(ctx, &f.list, func(ctx context.Context) error { return f.source.list(ctx, l) })
 	}

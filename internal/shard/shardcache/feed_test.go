@@ -6,7 +6,7 @@ import (
 	"github.com/ringshard/ringshard/internal/ring/partition"
 )
 
-func TestPortion(t *testing.T) {
+func TestNextStep(t *testing.T) {
 	for _, c := range []struct {
 		missing, step int
 		want          string
@@ -20,7 +20,7 @@ func TestPortion(t *testing.T) {
 		{171, 86, "85-170"},
 		{3, 1, "2"},
 	} {
-		if got := portion(partition.First(c.missing), c.step).String(); got != c.want {
+		if got := nextStep(partition.First(c.missing), c.step).String(); got != c.want {
 			t.Errorf("%d missing, steps of %d: got %q, want %q", c.missing, c.step, got, c.want)
 		}
 	}

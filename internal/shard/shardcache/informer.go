@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // informer is a toolscache.SharedIndexInformer of the wanted partitions. A stock one cannot be: its
@@ -24,6 +25,7 @@ type informer struct {
 	toolscache.SharedIndexInformer
 
 	cache       *Cache
+	key         Key
 	kind        schema.GroupKind
 	source      source
 	resync      time.Duration
@@ -34,7 +36,7 @@ type informer struct {
 	// size is the view's, for readers that must not wait for mu.
 	size atomic.Int64
 
-	// mu guards the fields below. It makes a change to the store and its notifications one step.
+	// mu guards the fields below. It makes a change to the store and its notifications atomic.
 	mu        sync.Mutex
 	view      view
 	listeners []*listener
@@ -44,14 +46,17 @@ type informer struct {
 }
 
 func newInformer(
-	c *Cache, kind schema.GroupKind,
+	c *Cache, key Key,
 	lw toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers,
 ) *informer {
+	kind := key.GroupKind()
+	place := func(obj client.Object) (int, bool) { return c.owner.Place(kind, obj) }
 	i := &informer{
 		SharedIndexInformer: toolscache.NewSharedIndexInformer(lw, example, resync, indexers),
 		cache:               c,
+		key:                 key,
 		kind:                kind,
-		source:              source{lw: toolscache.ToListerWatcherWithContext(lw), label: c.label()},
+		source:              source{lw: toolscache.ToListerWatcherWithContext(lw), label: c.label(), place: place},
 		resync:              resync,
 		synced:              newLatch("sharded informer of " + kind.String()),
 		wantChanged:         make(chan struct{}, 1),
@@ -59,7 +64,7 @@ func newInformer(
 	// Watch error handlers take a reflector, to name the type. This one is never run either.
 	i.reflector = toolscache.NewReflector(lw, example, i.GetStore(), 0)
 	_ = i.SetWatchErrorHandlerWithContext(toolscache.DefaultWatchErrorHandler)
-	i.view = newView(c.label(), i.GetStore(), func(n notification) {
+	i.view = newView(i.GetStore(), func(n notification) {
 		for _, l := range i.listeners {
 			l.push(n)
 		}

@@ -29,17 +29,18 @@ const (
 type source struct {
 	lw        toolscache.ListerWatcherWithContext
 	label     string
+	place     func(client.Object) (int, bool)
 	transform toolscache.TransformFunc
 }
 
 type event struct {
-	kind   watch.EventType
-	object client.Object
+	kind watch.EventType
+	placed
 }
 
 // probe checks that the type can be listed and watched, without reading any object.
 func (s *source) probe(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(narrowed(ctx, s.label+"=none"), requestTimeout)
+	ctx, cancel := context.WithTimeout(narrowed(ctx, narrowing{labels: s.label + "=none"}), requestTimeout)
 	defer cancel()
 	list, err := s.lw.ListWithContext(ctx, metav1.ListOptions{ResourceVersion: "0"})
 	if err != nil {
@@ -59,7 +60,11 @@ func (s *source) probe(ctx context.Context) error {
 
 // list fills in l's objects and resource version.
 func (s *source) list(ctx context.Context, l *listing) error {
-	ctx, cancel := context.WithTimeout(narrowed(ctx, l.partitions.Selector(s.label)), requestTimeout)
+	return s.read(ctx, narrowing{labels: l.partitions.Selector(s.label)}, l)
+}
+
+func (s *source) read(ctx context.Context, to narrowing, l *listing) error {
+	ctx, cancel := context.WithTimeout(narrowed(ctx, to), requestTimeout)
 	defer cancel()
 	// No resourceVersion: a consistent read, which shows all that the last owner wrote. No limit
 	// either, since older API servers answer the pages after the first from etcd.
@@ -72,7 +77,7 @@ func (s *source) list(ctx context.Context, l *listing) error {
 		return err
 	}
 	l.resourceVersion = listMeta.GetResourceVersion()
-	l.objects = make([]client.Object, 0, meta.LenList(list))
+	l.objects = make([]placed, 0, meta.LenList(list))
 	// Each item gets its own allocation, or one that stays would pin the whole list.
 	return meta.EachListItemWithAlloc(list, func(item runtime.Object) error {
 		obj, err := s.prepare(item)
@@ -84,7 +89,7 @@ func (s *source) list(ctx context.Context, l *listing) error {
 // watch sends events until the watch ends.
 func (s *source) watch(ctx context.Context, partitions partition.Set, from string, events chan<- event) error {
 	duration := wait.Jitter(minWatchTime, 1)
-	ctx, cancel := context.WithTimeout(narrowed(ctx, partitions.Selector(s.label)), duration+requestTimeout)
+	ctx, cancel := context.WithTimeout(narrowed(ctx, narrowing{labels: partitions.Selector(s.label)}), duration+requestTimeout)
 	defer cancel()
 	watcher, err := s.lw.WatchWithContext(ctx, metav1.ListOptions{
 		ResourceVersion: from,
@@ -101,12 +106,12 @@ func (s *source) watch(ctx context.Context, partitions partition.Set, from strin
 		}
 	}()
 	for e := range watcher.ResultChan() {
-		var obj client.Object
+		var obj placed
 		switch e.Type {
 		case watch.Error:
 			return apierrors.FromObject(e.Object)
 		case watch.Bookmark:
-			obj, err = asObject(e.Object)
+			obj.Object, err = asObject(e.Object)
 		default:
 			obj, err = s.prepare(e.Object)
 		}
@@ -114,7 +119,7 @@ func (s *source) watch(ctx context.Context, partitions partition.Set, from strin
 			return err
 		}
 		select {
-		case events <- event{kind: e.Type, object: obj}:
+		case events <- event{kind: e.Type, placed: obj}:
 		case <-ctx.Done():
 			return nil
 		}
@@ -122,12 +127,24 @@ func (s *source) watch(ctx context.Context, partitions partition.Set, from strin
 	return nil
 }
 
-// prepare runs the user's transform, which may drop anything but what a view goes by.
-func (s *source) prepare(item runtime.Object) (client.Object, error) {
+// prepare places an object, and runs the user's transform on it.
+func (s *source) prepare(item runtime.Object) (placed, error) {
 	obj, err := asObject(item)
-	if err != nil || s.transform == nil {
-		return obj, err
+	if err != nil {
+		return placed{}, err
 	}
+	p, ok := s.place(obj)
+	if !ok {
+		p = nowhere
+	}
+	if s.transform != nil {
+		obj, err = s.transformed(obj)
+	}
+	return placed{obj, p}, err
+}
+
+// transformed keeps the resource version, which a view goes by, and the label, which an update must keep.
+func (s *source) transformed(obj client.Object) (client.Object, error) {
 	value, version := obj.GetLabels()[s.label], obj.GetResourceVersion()
 	transformed, err := s.transform(obj)
 	if err != nil {

@@ -2,33 +2,48 @@ package shardcache
 
 import (
 	"context"
+	"errors"
 	"net/http"
+	"path"
+	"strings"
 )
 
-type selectorKey struct{}
-
-// narrowed makes the requests that are sent with the returned context match selector as well.
-func narrowed(ctx context.Context, selector string) context.Context {
-	return context.WithValue(ctx, selectorKey{}, selector)
+// narrowing is what a request must match besides the user's selectors.
+type narrowing struct {
+	labels, fields string
+	// namespace, if set, keeps the request of an informer for another namespace from being sent.
+	namespace string
 }
 
-// narrowingTransport adds the selector of narrowed to a request. List options cannot carry it:
-// controller-runtime overwrites their label selector with the user's, which may differ by namespace.
+type narrowingKey struct{}
+
+var errOtherNamespace = errors.New("the informer is for another namespace")
+
+func narrowed(ctx context.Context, to narrowing) context.Context {
+	return context.WithValue(ctx, narrowingKey{}, to)
+}
+
+// narrowingTransport adds the selectors of narrowed to a request. List options cannot carry them:
+// controller-runtime overwrites their selectors with the user's, which may differ by namespace.
 type narrowingTransport struct {
 	next http.RoundTripper
 }
 
 func (t narrowingTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	selector, ok := req.Context().Value(selectorKey{}).(string)
+	to, ok := req.Context().Value(narrowingKey{}).(narrowing)
 	if !ok {
 		return t.next.RoundTrip(req)
 	}
+	if scope := path.Dir(req.URL.Path); to.namespace != "" && path.Base(path.Dir(scope)) == "namespaces" && path.Base(scope) != to.namespace {
+		return nil, errOtherNamespace
+	}
 	req = req.Clone(req.Context())
 	query := req.URL.Query()
-	if users := query.Get("labelSelector"); users != "" {
-		selector = users + "," + selector
+	for name, ours := range map[string]string{"labelSelector": to.labels, "fieldSelector": to.fields} {
+		if ours != "" {
+			query.Set(name, strings.TrimPrefix(query.Get(name)+","+ours, ","))
+		}
 	}
-	query.Set("labelSelector", selector)
 	req.URL.RawQuery = query.Encode()
 	// Partitions wait for their list, and inside a cluster gzip takes longer than the bytes that it saves.
 	req.Header.Set("Accept-Encoding", "identity")

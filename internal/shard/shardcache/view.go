@@ -1,6 +1,8 @@
 package shardcache
 
 import (
+	"maps"
+
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
@@ -16,27 +18,34 @@ type notification func(toolscache.ResourceEventHandler)
 // view merges lists of some partitions, each from its own moment, with one watch of them all. It
 // does no I/O.
 type view struct {
-	label  string
 	store  toolscache.Store
 	notify func(notification)
 
 	// peak is the largest size at a drop since the store was last rebuilt.
-	size, peak int
-	have       Tenures
-	// members has the store's objects by partition, so that a drop need not look at those that stay.
-	members map[int]map[client.Object]struct{}
+	peak int
+	have Stays
+	// partitions has the partition of each of the store's objects.
+	partitions map[client.Object]uint16
 	// resumeAt is where the watch goes on: no partition is known less far.
 	resumeAt string
 	// watermarks says how far a partition is known, where that is beyond resumeAt.
 	watermarks [partition.Max]string
 }
 
+// placed is an object and its partition, which may be nowhere.
+type placed struct {
+	client.Object
+	partition int
+}
+
+const nowhere = -1
+
 // listing is a consistent read of some partitions.
 type listing struct {
 	partitions partition.Set
-	// tenures is what was wanted before the read began.
-	tenures         *Tenures
-	objects         []client.Object
+	// stays is what was wanted before the read began.
+	stays           *Stays
+	objects         []placed
 	resourceVersion string
 }
 
@@ -52,15 +61,8 @@ func after(a, b string) bool {
 // reached reports whether resource version a is known to be b or later.
 func reached(a, b string) bool { return a == b || after(a, b) }
 
-func newView(label string, store toolscache.Store, notify func(notification)) view {
-	return view{label: label, store: store, notify: notify, members: map[int]map[client.Object]struct{}{}}
-}
-
-func (v *view) partitionOf(obj client.Object) int {
-	if p, ok := partition.ParseLabel(obj.GetLabels()[v.label]); ok {
-		return p
-	}
-	return -1
+func newView(store toolscache.Store, notify func(notification)) view {
+	return view{store: store, notify: notify, partitions: map[client.Object]uint16{}}
 }
 
 func (v *view) cached(obj client.Object) client.Object {
@@ -70,28 +72,21 @@ func (v *view) cached(obj client.Object) client.Object {
 	return cached
 }
 
-func (v *view) put(old, obj client.Object, gained bool) {
+func (v *view) put(old client.Object, now placed, gained bool) {
+	obj := now.Object
 	utilruntime.Must(v.store.Update(obj))
-	p := v.partitionOf(obj)
-	if v.members[p] == nil {
-		v.members[p] = map[client.Object]struct{}{}
-	}
-	if old != nil {
-		delete(v.members[v.partitionOf(old)], old)
-	}
-	v.members[p][obj] = struct{}{}
+	delete(v.partitions, old)
+	v.partitions[obj] = uint16(now.partition)
 	if old != nil {
 		v.notify(func(h toolscache.ResourceEventHandler) { h.OnUpdate(old, obj) })
-		return
+	} else {
+		v.notify(func(h toolscache.ResourceEventHandler) { h.OnAdd(obj, gained) })
 	}
-	v.size++
-	v.notify(func(h toolscache.ResourceEventHandler) { h.OnAdd(obj, gained) })
 }
 
 func (v *view) forget(obj client.Object) {
 	utilruntime.Must(v.store.Delete(obj))
-	delete(v.members[v.partitionOf(obj)], obj)
-	v.size--
+	delete(v.partitions, obj)
 }
 
 // evict removes an object whose end the watch did not show.
@@ -102,30 +97,31 @@ func (v *view) evict(old client.Object) {
 }
 
 // drop removes the partitions that are no longer wanted, and reports whether there were any.
-func (v *view) drop(want *Tenures) bool {
+func (v *view) drop(want *Stays) bool {
 	lost := v.have.Held().Minus(v.have.same(want))
 	if lost.Empty() {
 		return false
 	}
-	v.peak = max(v.peak, v.size)
-	for p := range lost.All() {
-		for obj := range v.members[p] {
+	v.peak = max(v.peak, len(v.partitions))
+	for obj, p := range v.partitions {
+		if lost.Has(int(p)) {
 			v.forget(obj)
 		}
-		delete(v.members, p)
+	}
+	for p := range lost.All() {
 		v.have[p], v.watermarks[p] = 0, ""
 	}
 	// A map keeps the memory of its largest size. Readers wait while it is rebuilt, so that is done seldom.
-	if v.size <= v.peak/2 {
-		v.peak = v.size
+	if len(v.partitions) <= v.peak/2 {
+		v.peak, v.partitions = len(v.partitions), maps.Collect(maps.All(v.partitions))
 		utilruntime.Must(v.store.Replace(v.store.List(), ""))
 	}
 	return true
 }
 
 // splice adds the listed partitions that are still wanted. The watch must then start again.
-func (v *view) splice(l *listing, want *Tenures) {
-	gained := l.partitions.Intersect(l.tenures.same(want))
+func (v *view) splice(l *listing, want *Stays) {
+	gained := l.partitions.Intersect(l.stays.same(want))
 	held := v.have.Held()
 	if held.Empty() || after(v.resumeAt, l.resourceVersion) {
 		// The watch ran on during the list, and must go back for what the gained partitions missed.
@@ -140,7 +136,7 @@ func (v *view) splice(l *listing, want *Tenures) {
 		v.have[p], v.watermarks[p] = want[p], l.resourceVersion
 	}
 	for _, obj := range l.objects {
-		if !gained.Has(v.partitionOf(obj)) {
+		if !gained.Has(obj.partition) {
 			continue
 		}
 		// A copy can be there already if the object's label has changed.
@@ -152,17 +148,16 @@ func (v *view) splice(l *listing, want *Tenures) {
 
 // replace makes the view equal to a listing of all that was wanted, and tells of the differences.
 // It trusts no earlier resource version: after a restore of etcd they can run backwards.
-func (v *view) replace(l *listing, want *Tenures) {
-	held, listed := v.have.Held(), l.tenures.same(want)
+func (v *view) replace(l *listing, want *Stays) {
+	held, listed := v.have.Held(), l.stays.same(want)
 	seen := make(map[toolscache.ObjectName]bool, len(l.objects))
 	for _, obj := range l.objects {
-		p := v.partitionOf(obj)
-		if !listed.Has(p) {
+		if !listed.Has(obj.partition) {
 			continue
 		}
 		seen[toolscache.MetaObjectToName(obj)] = true
 		if old := v.cached(obj); old == nil || old.GetResourceVersion() != obj.GetResourceVersion() {
-			v.put(old, obj, !held.Has(p))
+			v.put(old, obj, !held.Has(obj.partition))
 		}
 	}
 	for _, item := range v.store.List() {
@@ -170,29 +165,29 @@ func (v *view) replace(l *listing, want *Tenures) {
 			v.evict(old)
 		}
 	}
-	v.have, v.watermarks, v.resumeAt = Tenures{}, [partition.Max]string{}, l.resourceVersion
+	v.have, v.watermarks, v.resumeAt = Stays{}, [partition.Max]string{}, l.resourceVersion
 	for p := range listed.All() {
 		v.have[p] = want[p]
 	}
 }
 
 // apply takes in one event of the watch.
-func (v *view) apply(kind watch.EventType, obj client.Object) {
+func (v *view) apply(kind watch.EventType, obj placed) {
 	version := obj.GetResourceVersion()
 	v.resumeAt = version
 	if kind == watch.Bookmark {
 		return
 	}
-	old, p := v.cached(obj), v.partitionOf(obj)
+	old, p := v.cached(obj), obj.partition
 	switch {
 	case old != nil && reached(old.GetResourceVersion(), version):
 		// A list has brought this state, or a later one.
 	case kind == watch.Deleted:
 		if old != nil {
 			v.forget(old)
-			v.notify(func(h toolscache.ResourceEventHandler) { h.OnDelete(obj) })
+			v.notify(func(h toolscache.ResourceEventHandler) { h.OnDelete(obj.Object) })
 		}
-	case p < 0 || v.have[p] == 0 || reached(v.watermarks[p], version):
+	case p == nowhere || v.have[p] == 0 || reached(v.watermarks[p], version):
 		// The partition is known past this event, and the object is not in it. An older copy is
 		// from before the object's label changed.
 		if old != nil {

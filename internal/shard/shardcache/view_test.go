@@ -43,13 +43,20 @@ func (h history) selected(version int, partitions partition.Set) map[string]*cor
 	return objects
 }
 
-func (h history) list(partitions partition.Set, want Tenures) *listing {
-	l := &listing{partitions: partitions, tenures: &want, resourceVersion: strconv.Itoa(len(h))}
+func (h history) list(partitions partition.Set, want Stays) *listing {
+	l := &listing{partitions: partitions, stays: &want, resourceVersion: strconv.Itoa(len(h))}
 	objects := h.selected(len(h), partitions)
 	for _, name := range slices.Sorted(maps.Keys(objects)) {
-		l.objects = append(l.objects, objects[name])
+		l.objects = append(l.objects, place(objects[name]))
 	}
 	return l
+}
+
+func place(obj client.Object) placed {
+	if p, ok := partition.ParseLabel(obj.GetLabels()[testLabel]); ok {
+		return placed{obj, p}
+	}
+	return placed{obj, nowhere}
 }
 
 // deliver gives the view the event after its resume point, as a watch with its selector would.
@@ -72,7 +79,7 @@ func (h history) deliver(v *view) bool {
 		}
 	}
 	obj.ResourceVersion = strconv.Itoa(at + 1)
-	v.apply(kind, obj)
+	v.apply(kind, place(obj))
 	return true
 }
 
@@ -93,14 +100,14 @@ func stored(v *view) []client.Object {
 }
 
 func newTestView(handler toolscache.ResourceEventHandler) *view {
-	return new(newView(testLabel, toolscache.NewStore(toolscache.MetaNamespaceKeyFunc), func(n notification) { n(handler) }))
+	return new(newView(toolscache.NewStore(toolscache.MetaNamespaceKeyFunc), func(n notification) { n(handler) }))
 }
 
 func TestViewFollowsAnyInterleaving(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var (
 			server   = history{{}}
-			want     Tenures
+			want     Stays
 			lastID   uint64
 			inFlight *listing
 		)
@@ -114,7 +121,7 @@ func TestViewFollowsAnyInterleaving(t *testing.T) {
 			// Fresh: nothing in a gained partition is older than the list says.
 			have := versions(stored(v))
 			for _, obj := range inFlight.objects {
-				if inFlight.tenures.same(&want).Has(v.partitionOf(obj)) && !reached(have[obj.GetName()], obj.GetResourceVersion()) {
+				if inFlight.stays.same(&want).Has(obj.partition) && !reached(have[obj.GetName()], obj.GetResourceVersion()) {
 					t.Fatalf("%s is cached at %q, but was listed at %s", obj.GetName(), have[obj.GetName()], obj.GetResourceVersion())
 				}
 			}
@@ -155,15 +162,11 @@ func TestViewFollowsAnyInterleaving(t *testing.T) {
 			},
 			"": func(t *rapid.T) {
 				objects := stored(v)
-				members := 0
-				for _, set := range v.members {
-					members += len(set)
-				}
-				if len(objects) != v.size || members != v.size {
-					t.Fatalf("size is %d with %d objects and %d members", v.size, len(objects), members)
+				if len(objects) != len(v.partitions) {
+					t.Fatalf("there are %d objects, and partitions for %d", len(objects), len(v.partitions))
 				}
 				for _, obj := range objects {
-					if !want.Held().Has(v.partitionOf(obj)) {
+					if p := place(obj).partition; !want.Held().Has(p) || int(v.partitions[obj]) != p {
 						t.Fatalf("%v is cached outside %v", obj, want.Held())
 					}
 				}
@@ -195,15 +198,15 @@ func TestViewTellsHandlers(t *testing.T) {
 		UpdateFunc: func(_, obj any) { told = append(told, "update "+name(obj)) },
 		DeleteFunc: func(obj any) { told = append(told, "delete "+name(obj)) },
 	})
-	expect := func(step string, want ...string) {
+	expect := func(change string, want ...string) {
 		t.Helper()
 		if !slices.Equal(told, want) {
-			t.Errorf("%s: handlers were told %q, want %q", step, told, want)
+			t.Errorf("%s: handlers were told %q, want %q", change, told, want)
 		}
 		told = nil
 	}
 
-	server, want := history{{}}, Tenures{0: 1}
+	server, want := history{{}}, Stays{0: 1}
 	server.write("stays", 0)
 	server.write("moves", 1)
 	v.splice(server.list(partition.Of(0), want), &want)
@@ -230,11 +233,11 @@ func TestViewTellsHandlers(t *testing.T) {
 }
 
 func TestViewSurvivesAReaderThatEditsALabel(t *testing.T) {
-	v, server, want := newTestView(toolscache.ResourceEventHandlerFuncs{}), history{{}}, Tenures{0: 1}
+	v, server, want := newTestView(toolscache.ResourceEventHandlerFuncs{}), history{{}}, Stays{0: 1}
 	server.write("edited", 0)
 	v.splice(server.list(partition.Of(0), want), &want)
 	stored(v)[0].SetLabels(nil)
-	v.drop(&Tenures{})
+	v.drop(&Stays{})
 	if left := stored(v); len(left) > 0 {
 		t.Errorf("%v is left", left)
 	}

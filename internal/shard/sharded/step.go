@@ -1,4 +1,4 @@
-package shard
+package sharded
 
 const (
 	// stepObjects is about as many objects as can be listed in half a second.

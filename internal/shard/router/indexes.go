@@ -1,4 +1,4 @@
-package shard
+package router
 
 import (
 	"context"
@@ -7,6 +7,8 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ringshard/ringshard/internal/shard/shardcache"
 )
 
 // index is put on a cache just before that cache first answers a List of its type.
@@ -16,8 +18,8 @@ type index struct {
 	added sync.Map
 }
 
-func (r *router) IndexField(_ context.Context, obj client.Object, field string, extract client.IndexerFunc) error {
-	key, err := r.keyOf(obj)
+func (r *Router) IndexField(_ context.Context, obj client.Object, field string, extract client.IndexerFunc) error {
+	key, err := shardcache.KeyOf(obj, r.scheme)
 	if err != nil {
 		return err
 	}
@@ -27,13 +29,13 @@ func (r *router) IndexField(_ context.Context, obj client.Object, field string, 
 	return nil
 }
 
-func (r *router) addIndex(key informerKey, add func(context.Context, cache.Cache) error) {
+func (r *Router) addIndex(key shardcache.Key, add func(context.Context, cache.Cache) error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.indexes[key] = append(r.indexes[key], &index{add: add})
 }
 
-func (r *router) applyIndexes(ctx context.Context, key informerKey, target cache.Cache) error {
+func (r *Router) applyIndexes(ctx context.Context, key shardcache.Key, target cache.Cache) error {
 	r.mu.RLock()
 	indexes := r.indexes[key]
 	r.mu.RUnlock()

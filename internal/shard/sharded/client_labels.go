@@ -1,4 +1,4 @@
-package shard
+package sharded
 
 import (
 	"context"
@@ -51,10 +51,17 @@ func convert(from, to any) error {
 	return json.Unmarshal(data, to)
 }
 
+type namespaceKey struct{}
+
+// inNamespace notes the namespace of the object that is being worked on, which the ring thus selects.
+func inNamespace(ctx context.Context, namespace string) context.Context {
+	return context.WithValue(ctx, namespaceKey{}, namespace)
+}
+
 // label gives a controlled object its partition label, so that it is cached even if the webhook is
 // down, and reports whether that changed obj. When in doubt it leaves the object to the sharder.
 func (c *shardClient) label(ctx context.Context, obj client.Object) bool {
-	ring := c.router.layouts.current()
+	ring := c.shard.layouts.Current()
 	gvk, err := c.GroupVersionKindFor(obj)
 	if ring == nil || err != nil {
 		return false
@@ -68,7 +75,7 @@ func (c *shardClient) label(ctx context.Context, obj client.Object) bool {
 	unselective := *ring.Ring
 	unselective.NamespaceSelector = labels.Everything()
 	if !ring.NamespaceSelector.Empty() && (kind.Namespaced || kind.GroupKind == placement.NamespaceKind) {
-		if w := workOf(ctx); w == nil || w.namespace == "" || w.namespace != obj.GetNamespace() {
+		if namespace, _ := ctx.Value(namespaceKey{}).(string); namespace == "" || namespace != obj.GetNamespace() {
 			return false
 		}
 	}
@@ -92,7 +99,7 @@ type ownerReader struct {
 
 func (r ownerReader) Owner(ctx context.Context, ref placement.Ref, _ types.UID) (metav1.Object, error) {
 	key := client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}
-	if obj := r.client.router.local.Peek(ref.Kind.GroupKind, key); obj != nil {
+	if obj := r.client.shard.local.Peek(ref.Kind.GroupKind, key); obj != nil {
 		return obj, nil
 	}
 	obj := &metav1.PartialObjectMetadata{}

@@ -18,7 +18,7 @@ func (b *bench) seeBalanced(reason string) {
 	b.SeeRing(ring)
 }
 
-func TestDebut(t *testing.T) {
+func TestReadinessWaitsForALeaver(t *testing.T) {
 	// Each reason lasts for four seconds, and the drain timeout is ten.
 	for reasons, want := range map[string]string{
 		"HandingOver":                               "ready",
@@ -37,7 +37,7 @@ func TestDebut(t *testing.T) {
 				t.Errorf("%s: the shard does not work", reasons)
 			}
 			_, why := b.Waiting()
-			got = append(got, map[error]string{nil: "ready", errDebut: "waits"}[why])
+			got = append(got, map[error]string{nil: "ready", errLeaverAhead: "waits"}[why])
 		}
 		if strings.Join(got, " ") != want {
 			t.Errorf("%s: got %v, want %s", reasons, got, want)
@@ -45,12 +45,12 @@ func TestDebut(t *testing.T) {
 	}
 }
 
-func TestAStandbyHasNoDebut(t *testing.T) {
+func TestAStandbyDoesNotWaitForALeaver(t *testing.T) {
 	b := newBench()
 	b.seeBalanced(protocol.ReasonShardStopping)
-	b.Done(b.now, b.Step(b.now).Request, Result{Lease: protocol.Lease{UID: "other", Holder: "q", Ring: "r", Successor: true}})
+	b.Done(b.now, b.Decide(b.now).Request, Result{Lease: protocol.Lease{UID: "other", Holder: "q", Ring: "r", Successor: true}})
 	b.now = b.now.Add(time.Second)
-	b.Done(b.now, b.Step(b.now).Request, Result{Outcome: protocol.Stale})
+	b.Done(b.now, b.Decide(b.now).Request, Result{Outcome: protocol.Stale})
 	b.pass(time.Second)
 	if _, why := b.Waiting(); why != nil {
 		t.Errorf("having taken over, it waits: %v", why)

@@ -1,4 +1,4 @@
-package shard
+package router
 
 import (
 	"context"
@@ -11,22 +11,25 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ringshard/ringshard/internal/shard/layout"
+	"github.com/ringshard/ringshard/internal/shard/shardcache"
 )
 
 // routedInformer puts each handler on the caches that its type's events come from.
 type routedInformer struct {
-	router  *router
-	key     informerKey
+	router  *Router
+	key     shardcache.Key
 	example client.Object
 	// everything: the handlers must hear of other shards' objects too.
 	everything bool
 }
 
-func (i *routedInformer) targets(ring *layout) []cache.Cache {
+func (i *routedInformer) targets(ring *layout.Layout) []cache.Cache {
 	r := i.router
 	r.mu.RLock()
 	// A type that is reconciled is never watched whole just because the ring does not list it.
-	sharded := ring.sharded(i.key.GroupKind()) || r.reconciled[i.key.GroupKind()]
+	sharded := ring.Sharded(i.key.GroupKind()) || r.reconciled[i.key.GroupKind()]
 	r.mu.RUnlock()
 	switch {
 	case !sharded:
@@ -95,7 +98,7 @@ func (i *routedInformer) AddIndexers(indexers toolscache.Indexers) error {
 }
 
 func (i *routedInformer) HasSynced() bool {
-	ring := i.router.layouts.current()
+	ring := i.router.layouts.Current()
 	return ring != nil && !slices.ContainsFunc(i.targets(ring), func(target cache.Cache) bool {
 		informer, err := target.GetInformer(i.router.life, i.example, cache.BlockUntilSynced(false))
 		return err != nil || !informer.HasSynced()
@@ -108,8 +111,8 @@ func (i *routedInformer) HasSyncedChecker() toolscache.DoneChecker {
 
 func (i *routedInformer) IsStopped() bool { return i.router.life.Err() != nil }
 
-// follow puts every handler on the caches that the current layout calls for.
-func (r *router) follow(ctx context.Context) error {
+// Follow puts every handler on the caches that the current layout calls for.
+func (r *Router) Follow(ctx context.Context) error {
 	r.mu.RLock()
 	subscriptions := slices.Collect(maps.Keys(r.subscriptions))
 	r.mu.RUnlock()
@@ -141,7 +144,7 @@ func (s *subscription) follow(ctx context.Context) error {
 	r := s.informer.router
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	ring := r.layouts.current()
+	ring := r.layouts.Current()
 	if ring == nil || s.attached == nil {
 		return nil
 	}

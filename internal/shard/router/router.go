@@ -1,40 +1,32 @@
-package shard
+// Package router is the cache that a shard hands out.
+package router
 
 import (
 	"context"
 	"errors"
-	"strings"
 	"sync"
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/ringshard/ringshard/internal/shard/layout"
 	"github.com/ringshard/ringshard/internal/shard/shardcache"
 	"github.com/ringshard/ringshard/internal/shard/watchscope"
 )
 
-// informerKey tells apart what a cache keeps separate informers for.
-type informerKey struct {
-	schema.GroupVersionKind
-	unstructured, metadata bool
-}
-
-// router is the cache that a Manager hands out. It sends ring types to the sharded cache and others
+// Router sends ring types to the sharded cache and others
 // to the manager's. The ring decides which is which, and it may change, or not exist yet when the
 // program sets itself up. So handlers and indexes are kept here, and put on a cache when they are
 // known to belong there: doing so on the manager's cache starts a watch of every object.
-type router struct {
+type Router struct {
 	scheme   *runtime.Scheme
 	local    *shardcache.Cache
 	complete cache.Cache
-	layouts  *layouts
+	layouts  *layout.Source
 	started  atomic.Bool
 	// life ends when the sharded cache has stopped.
 	life context.Context
@@ -43,51 +35,36 @@ type router struct {
 	mu            sync.RWMutex
 	reconciled    map[schema.GroupKind]bool
 	subscriptions map[*subscription]struct{}
-	indexes       map[informerKey][]*index
+	indexes       map[shardcache.Key][]*index
 }
 
-func newRouter(mgr manager.Manager, local *shardcache.Cache, layouts *layouts) *router {
-	r := &router{
-		scheme: mgr.GetScheme(), local: local, complete: mgr.GetCache(), layouts: layouts,
+// New returns a Router that is started by Run.
+func New(scheme *runtime.Scheme, complete cache.Cache, local *shardcache.Cache, layouts *layout.Source) *Router {
+	r := &Router{
+		scheme: scheme, local: local, complete: complete, layouts: layouts,
 		reconciled:    map[schema.GroupKind]bool{},
 		subscriptions: map[*subscription]struct{}{},
-		indexes:       map[informerKey][]*index{},
+		indexes:       map[shardcache.Key][]*index{},
 	}
 	r.life, r.stop = context.WithCancel(context.Background())
 	return r
 }
 
-// keyOf takes an object or a list.
-func (r *router) keyOf(obj runtime.Object) (informerKey, error) {
-	gvk, err := apiutil.GVKForObject(obj, r.scheme)
-	key := informerKey{GroupVersionKind: gvk}
-	if meta.IsListType(obj) {
-		key.Kind = strings.TrimSuffix(key.Kind, "List")
-	}
-	switch obj.(type) {
-	case runtime.Unstructured:
-		key.unstructured = true
-	case *metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList:
-		key.metadata = true
-	}
-	return key, err
-}
-
 // route returns the cache to read obj from. A list's indexes are then in place.
-func (r *router) route(ctx context.Context, obj runtime.Object) (cache.Cache, error) {
+func (r *Router) route(ctx context.Context, obj runtime.Object) (cache.Cache, error) {
 	if !r.started.Load() {
 		return nil, &cache.ErrCacheNotStarted{}
 	}
-	key, err := r.keyOf(obj)
+	key, err := shardcache.KeyOf(obj, r.scheme)
 	if err != nil {
 		return nil, err
 	}
-	ring, err := r.layouts.wait(ctx)
+	ring, err := r.layouts.Wait(ctx)
 	if err != nil {
 		return nil, err
 	}
 	target := r.complete
-	if ring.sharded(key.GroupKind()) {
+	if ring.Sharded(key.GroupKind()) {
 		target = r.local
 	}
 	if meta.IsListType(obj) {
@@ -96,7 +73,7 @@ func (r *router) route(ctx context.Context, obj runtime.Object) (cache.Cache, er
 	return target, err
 }
 
-func (r *router) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+func (r *Router) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 	target, err := r.route(ctx, obj)
 	if err != nil {
 		return err
@@ -104,7 +81,7 @@ func (r *router) Get(ctx context.Context, key client.ObjectKey, obj client.Objec
 	return target.Get(ctx, key, obj, opts...)
 }
 
-func (r *router) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+func (r *Router) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
 	target, err := r.route(ctx, list)
 	if err != nil {
 		return err
@@ -112,13 +89,13 @@ func (r *router) List(ctx context.Context, list client.ObjectList, opts ...clien
 	return target.List(ctx, list, opts...)
 }
 
-func (r *router) GetInformer(ctx context.Context, obj client.Object, opts ...cache.InformerGetOption) (cache.Informer, error) {
-	key, err := r.keyOf(obj)
+func (r *Router) GetInformer(ctx context.Context, obj client.Object, opts ...cache.InformerGetOption) (cache.Informer, error) {
+	key, err := shardcache.KeyOf(obj, r.scheme)
 	if err != nil {
 		return nil, err
 	}
 	i := &routedInformer{router: r, key: key, example: obj, everything: watchscope.IsEverything(ctx)}
-	if ring := r.layouts.current(); ring != nil {
+	if ring := r.layouts.Current(); ring != nil {
 		for _, target := range i.targets(ring) {
 			if _, err := target.GetInformer(ctx, obj, opts...); err != nil {
 				return nil, err
@@ -128,7 +105,7 @@ func (r *router) GetInformer(ctx context.Context, obj client.Object, opts ...cac
 	return i, nil
 }
 
-func (r *router) GetInformerForKind(
+func (r *Router) GetInformerForKind(
 	ctx context.Context, gvk schema.GroupVersionKind, opts ...cache.InformerGetOption,
 ) (cache.Informer, error) {
 	example, err := r.scheme.New(gvk)
@@ -142,8 +119,8 @@ func (r *router) GetInformerForKind(
 	return r.GetInformer(ctx, obj, opts...)
 }
 
-func (r *router) RemoveInformer(ctx context.Context, obj client.Object) error {
-	key, err := r.keyOf(obj)
+func (r *Router) RemoveInformer(ctx context.Context, obj client.Object) error {
+	key, err := shardcache.KeyOf(obj, r.scheme)
 	if err != nil {
 		return err
 	}
@@ -158,17 +135,33 @@ func (r *router) RemoveInformer(ctx context.Context, obj client.Object) error {
 	return errors.Join(r.local.RemoveInformer(ctx, obj), r.complete.RemoveInformer(ctx, obj))
 }
 
-func (r *router) Start(context.Context) error {
+func (r *Router) Start(context.Context) error {
 	return errors.New("a shard's cache is started by its manager")
 }
 
-func (r *router) WaitForCacheSync(ctx context.Context) bool {
+func (r *Router) WaitForCacheSync(ctx context.Context) bool {
 	return r.local.WaitForCacheSync(ctx) && r.complete.WaitForCacheSync(ctx)
 }
 
-// reconciles notes that a sharded controller is for the kind.
-func (r *router) reconciles(kind schema.GroupKind) {
+// Reconciles notes that a sharded controller is for the kind.
+func (r *Router) Reconciles(kind schema.GroupKind) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.reconciled[kind] = true
 }
+
+// Sharded reports whether a read of obj, an object or a list, goes to the sharded cache.
+func (r *Router) Sharded(ctx context.Context, obj runtime.Object) (bool, error) {
+	target, err := r.route(ctx, obj)
+	return target == r.local, err
+}
+
+// Run runs the sharded cache.
+func (r *Router) Run(ctx context.Context) error {
+	r.started.Store(true)
+	defer r.stop()
+	return r.local.Start(ctx)
+}
+
+// Life ends when Run has returned.
+func (r *Router) Life() context.Context { return r.life }

@@ -1,0 +1,106 @@
+package gate
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+)
+
+var (
+	droppedRequests = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "ringshard_shard_dropped_requests_total",
+		Help: "Reconcile requests that were dropped because the object is not this shard's.",
+	}, []string{"ring", "controller"})
+
+	waitingRequests = prometheus.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "ringshard_shard_waiting_requests",
+		Help: "Reconcile requests that are not in the work queue yet: their partition is not open, or they wait their turn after a gain.",
+	}, []string{"ring", "controller"})
+)
+
+func init() { metrics.Registry.MustRegister(droppedRequests, waitingRequests) }
+
+// queue is the way in. It is a PriorityQueue because controller-runtime turns priorities off for any
+// other kind.
+type queue[R comparable] struct {
+	workqueue.TypedRateLimitingInterface[R]
+	// prioritized is the same queue, or nil if it knows no priorities.
+	prioritized priorityqueue.PriorityQueue[R]
+	gate        *Gate[R]
+	dropped     prometheus.Counter
+	waiting     prometheus.Gauge
+}
+
+// Queue puts the gate before the controller's queue. It is called once, before any request is made.
+func (g *Gate[R]) Queue(controller string, inner workqueue.TypedRateLimitingInterface[R]) priorityqueue.PriorityQueue[R] {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.queue = &queue[R]{
+		TypedRateLimitingInterface: inner, gate: g,
+		dropped: droppedRequests.WithLabelValues(g.Ring, controller), waiting: waitingRequests.WithLabelValues(g.Ring, controller),
+	}
+	g.queue.prioritized, _ = inner.(priorityqueue.PriorityQueue[R])
+	return g.queue
+}
+
+func (q *queue[R]) Add(req R) { q.AddWithOpts(priorityqueue.AddOpts{}, req) }
+
+func (q *queue[R]) AddAfter(req R, after time.Duration) {
+	q.AddWithOpts(priorityqueue.AddOpts{After: after}, req)
+}
+
+func (q *queue[R]) AddRateLimited(req R) {
+	q.AddWithOpts(priorityqueue.AddOpts{RateLimited: true}, req)
+}
+
+func (q *queue[R]) AddWithOpts(opts priorityqueue.AddOpts, reqs ...R) {
+	g := q.gate
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, req := range reqs {
+		key := g.Objects.Canonical(g.Key(req))
+		g.noteRequestLocked(key)
+		g.admitLocked(opts, requestFor(key, req), key)
+	}
+}
+
+// admitLocked drops, parks or queues a request.
+func (g *Gate[R]) admitLocked(opts priorityqueue.AddOpts, req R, key client.ObjectKey) {
+	p, known := g.partitionLocked(key)
+	switch state := g.Holdings.State(); {
+	case !known || !state.Held.Has(p):
+		g.queue.dropped.Inc()
+		g.queue.Forget(req)
+	case opts.After > 0 || opts.RateLimited:
+		g.queue.push(opts, req)
+	case state.Open.Has(p):
+		g.queue.push(opts, req)
+		g.unparkLocked(req)
+	default:
+		g.parkLocked(req, parking{partition: p, priority: ptr.Deref(opts.Priority, 0), version: g.replay.version.Load()})
+	}
+}
+
+func (q *queue[R]) push(opts priorityqueue.AddOpts, req R) {
+	switch {
+	case q.prioritized != nil:
+		q.prioritized.AddWithOpts(opts, req)
+	case opts.RateLimited:
+		q.TypedRateLimitingInterface.AddRateLimited(req)
+	default:
+		q.TypedRateLimitingInterface.AddAfter(req, opts.After)
+	}
+}
+
+func (q *queue[R]) GetWithPriority() (req R, priority int, shutdown bool) {
+	if q.prioritized != nil {
+		return q.prioritized.GetWithPriority()
+	}
+	req, shutdown = q.Get()
+	return req, 0, shutdown
+}

@@ -1,0 +1,113 @@
+// Package insides is all that depends on what controller-runtime does not export. It checks each
+// field's name and type as it reads it, so a version that differs gives an error and no wrong result.
+package insides
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"sync"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+)
+
+const module = "sigs.k8s.io/controller-runtime/"
+
+var errVersion = errors.New("this version of controller-runtime is not supported: use the one that Ringshard's go.mod names, or a newer Ringshard")
+
+// is reports whether v points to the named type of controller-runtime, with any type arguments.
+func is(v reflect.Value, pkg, name string) bool {
+	if v.Kind() != reflect.Pointer || v.IsNil() {
+		return false
+	}
+	actual, _, _ := strings.Cut(v.Type().Elem().Name(), "[")
+	return v.Type().Elem().PkgPath() == module+pkg && actual == name
+}
+
+// field returns the address of a field of the struct that v points to. If there is none of that name
+// and type, it adds to err and returns the address of a zero value.
+func field[T any](v reflect.Value, name string, err *error) *T {
+	f := v.Elem().FieldByName(name)
+	if !f.IsValid() || f.Type() != reflect.TypeFor[T]() {
+		*err = errors.Join(*err, fmt.Errorf("%w (%s has no field %s of type %s)", errVersion, v.Type(), name, reflect.TypeFor[T]()))
+		return new(T)
+	}
+	return (*T)(f.Addr().UnsafePointer())
+}
+
+// Startable is what controller-runtime makes of a controller, whatever its request type.
+type Startable interface {
+	manager.Runnable
+	// Warmup starts the controller's sources and waits for them to sync.
+	Warmup(context.Context) error
+	NeedLeaderElection() bool
+	GetLogger() logr.Logger
+}
+
+// Controller has the addresses of a controller's fields. They may be set until it starts.
+type Controller[R comparable] struct {
+	Startable
+	Name         string
+	Do           *reconcile.TypedReconciler[R]
+	NewQueue     *func(string, workqueue.TypedRateLimiter[R]) workqueue.TypedRateLimitingInterface[R]
+	EnableWarmup **bool
+
+	mu      *sync.Mutex
+	sources *[]source.TypedSource[R]
+}
+
+// ControllerOf opens a controller whose requests are of type R.
+func ControllerOf[R comparable](r manager.Runnable) (_ *Controller[R], err error) {
+	v := reflect.ValueOf(r)
+	c, startable := r.(Startable)
+	if !startable || !is(v, "pkg/internal/controller", "Controller") {
+		return nil, fmt.Errorf("a %T cannot be sharded: add the controller that controller-runtime made, with no wrapper", r)
+	}
+	return &Controller[R]{
+		Startable:    c,
+		Name:         *field[string](v, "Name", &err),
+		Do:           field[reconcile.TypedReconciler[R]](v, "Do", &err),
+		NewQueue:     field[func(string, workqueue.TypedRateLimiter[R]) workqueue.TypedRateLimitingInterface[R]](v, "NewQueue", &err),
+		EnableWarmup: field[*bool](v, "EnableWarmup", &err),
+		mu:           field[sync.Mutex](v, "mu", &err),
+		sources:      field[[]source.TypedSource[R]](v, "startWatches", &err),
+	}, err
+}
+
+// Watch is a source.Kind of a controller.
+type Watch struct {
+	Type client.Object
+	// Cache may be set until the controller starts.
+	Cache *cache.Cache
+	// Handler is a handler.TypedEventHandler, of any types.
+	Handler reflect.Value
+}
+
+// Watches returns how many sources the controller has, and those that are a source.Kind, in order.
+func (c *Controller[R]) Watches() (sources int, watches []Watch, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, src := range *c.sources {
+		v := reflect.ValueOf(src)
+		if !is(v, "pkg/internal/source", "Kind") {
+			continue
+		}
+		kind, handler := v.Elem().FieldByName("Type"), v.Elem().FieldByName("Handler")
+		if !kind.IsValid() || !handler.IsValid() {
+			return 0, nil, errVersion
+		}
+		// Kind itself reports what is nil, when it starts.
+		if obj, ok := kind.Interface().(client.Object); ok && !handler.IsNil() {
+			watches = append(watches, Watch{Type: obj, Cache: field[cache.Cache](v, "Cache", &err), Handler: handler.Elem()})
+		}
+	}
+	return len(*c.sources), watches, err
+}

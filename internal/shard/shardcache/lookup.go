@@ -1,0 +1,104 @@
+package shardcache
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+)
+
+// Key tells apart what a cache keeps separate informers for.
+type Key struct {
+	schema.GroupVersionKind
+	unstructured, metadata bool
+}
+
+// KeyOf takes an object or a list.
+func KeyOf(obj runtime.Object, scheme *runtime.Scheme) (Key, error) {
+	gvk, err := apiutil.GVKForObject(obj, scheme)
+	key := Key{GroupVersionKind: gvk}
+	if meta.IsListType(obj) {
+		key.Kind = strings.TrimSuffix(key.Kind, "List")
+	}
+	switch obj.(type) {
+	case runtime.Unstructured:
+		key.unstructured = true
+	case *metav1.PartialObjectMetadata, *metav1.PartialObjectMetadataList:
+		key.metadata = true
+	}
+	return key, err
+}
+
+func (c *Cache) informersOf(kind schema.GroupKind) []*informer {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.byKind[kind]
+}
+
+func (i *informer) get(name client.ObjectKey) client.Object {
+	item, _, _ := i.GetStore().GetByKey(toolscache.NamespacedNameAsObjectName(name).String())
+	obj, _ := item.(client.Object)
+	return obj
+}
+
+// Peek returns an object if some informer of its kind has it, and starts none. The object is the
+// cache's own, and must not be changed.
+func (c *Cache) Peek(kind schema.GroupKind, name client.ObjectKey) client.Object {
+	for _, i := range c.informersOf(kind) {
+		if obj := i.get(name); obj != nil {
+			return obj
+		}
+	}
+	return nil
+}
+
+// Has reports whether an informer of the key has the object.
+func (c *Cache) Has(key Key, name client.ObjectKey) bool {
+	return slices.ContainsFunc(c.informersOf(key.GroupKind()), func(i *informer) bool { return i.key == key && i.get(name) != nil })
+}
+
+// PartitionOf returns the partition in which an informer of the key has the object. It waits while
+// that informer takes in a list.
+func (c *Cache) PartitionOf(key Key, name client.ObjectKey) (int, bool) {
+	for _, i := range c.informersOf(key.GroupKind()) {
+		i.mu.Lock()
+		p, ok := i.view.partitions[i.get(name)]
+		i.mu.Unlock()
+		if ok && i.key == key {
+			return int(p), true
+		}
+	}
+	return 0, false
+}
+
+// Fetch reads one object from the API server as an informer of the key would cache it, were it in a
+// held partition: it is nil if it is outside the user's namespaces and selectors. Its partition may
+// be negative, for none.
+func (c *Cache) Fetch(ctx context.Context, key Key, name client.ObjectKey) (client.Object, int, error) {
+	only := fields.Set{"metadata.name": name.Name}
+	if name.Namespace != "" {
+		only["metadata.namespace"] = name.Namespace
+	}
+	for _, i := range c.informersOf(key.GroupKind()) {
+		if i.key != key {
+			continue
+		}
+		l := &listing{}
+		if err := i.source.read(ctx, narrowing{fields: only.AsSelector().String(), namespace: name.Namespace}, l); err != nil && !errors.Is(err, errOtherNamespace) {
+			return nil, nowhere, err
+		}
+		if len(l.objects) > 0 {
+			return l.objects[0].Object, l.objects[0].partition, nil
+		}
+	}
+	return nil, nowhere, nil
+}
