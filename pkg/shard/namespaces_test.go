@@ -114,7 +114,7 @@ var _ = Describe("The namespace as the unit", func() {
 				}
 				return running
 			}).Should(Equal(want))
-			Eventually(goroutinesIn).WithArguments("namespaceRunner").Should(Equal(len(names)))
+			Eventually(goroutinesIn).WithArguments("NamespaceRunner").Should(Equal(len(names)))
 		}
 
 		a := ring.start("a", slowToStop)
