@@ -23,7 +23,7 @@ var flawReasons = map[placement.Flaw]string{
 // flaws remembers which objects' flaws were reported.
 type flaws struct {
 	events   *rate.Limiter
-	mu       sync.Mutex // Makes looking up and adding one step.
+	mu       sync.Mutex // Makes looking up and adding atomic.
 	reported *lru.Cache // types.UID to placement.Flaw
 }
 

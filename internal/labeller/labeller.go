@@ -7,15 +7,21 @@ package labeller
 
 import (
 	"context"
+	"errors"
+	"maps"
+	"slices"
 	"sync"
 
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/kube/ringlookup"
 	"github.com/ringshard/ringshard/internal/ring/placement"
 )
 
@@ -35,25 +41,32 @@ type Options struct {
 // Labeller holds what the rings' Runs share.
 type Labeller struct {
 	Options
-	Clients
+	objects metadata.Interface
+	lists   listClient
+	lookup  ringlookup.Lookup
 	events  events.EventRecorder
 	patches *rate.Limiter
-	pages   *semaphore.Weighted
 }
 
 // +kubebuilder:rbac:groups="",resources=namespaces,verbs=get;list;watch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
 // New returns a Labeller.
-func New(clients Clients, recorder events.EventRecorder, opts Options) *Labeller {
+func New(config *rest.Config, recorder events.EventRecorder, opts Options) (*Labeller, error) {
+	objects, objectsErr := metadata.NewForConfig(config)
+	lists, listsErr := newListClient(config)
+	served, discoveryErr := discovery.NewDiscoveryClientForConfig(config)
+	if err := errors.Join(objectsErr, listsErr, discoveryErr); err != nil {
+		return nil, err
+	}
 	limit := rate.Inf
 	if opts.Rate > 0 {
 		limit = rate.Limit(opts.Rate)
 	}
 	return &Labeller{
-		Options: opts, Clients: clients, events: recorder,
-		patches: rate.NewLimiter(limit, 1), pages: semaphore.NewWeighted(maxPages),
-	}
+		Options: opts, objects: objects, lists: lists, lookup: ringlookup.Lookup{Discovery: served.RESTClient()},
+		events: recorder, patches: rate.NewLimiter(limit, 1),
+	}, nil
 }
 
 // Status is how far a Run has come.
@@ -62,6 +75,12 @@ type Status struct {
 	Audited bool
 	// Err says why some objects cannot be watched or labelled. The Run keeps trying.
 	Err error
+
+	// Unlabelled are those of the resources that left the ring which have lost the label. Unlabelling
+	// says that the first attempt on another is under way, and UnlabelErr why the rest have failed.
+	Unlabelled  []string
+	Unlabelling bool
+	UnlabelErr  error
 }
 
 // Run labels the objects of one version of a ring.
@@ -83,14 +102,17 @@ type Run struct {
 	audited   bool
 	auditErr  error
 	watchErrs map[schema.GroupVersionResource]error
+	// left has the outcome of the last attempt on each resource that left the ring.
+	left map[string]error
 }
 
-// Start starts a Run that ends with ctx or Stop. It calls notify when its Status may have changed.
-func (l *Labeller) Start(ctx context.Context, object *v1alpha1.ControllerRing, ring *placement.Ring, notify func()) *Run {
+// Start starts a Run that ends with ctx or Stop. It takes the label off the resources in left, which
+// are no longer the ring's. It calls notify when its Status may have changed.
+func (l *Labeller) Start(ctx context.Context, object *v1alpha1.ControllerRing, ring *placement.Ring, left []string, notify func()) *Run {
 	r := &Run{
 		Labeller: l, object: object, ring: ring, notify: notify,
 		backlog: newBacklog(), failures: &failures{}, flaws: newFlaws(),
-		watchErrs: map[schema.GroupVersionResource]error{},
+		watchErrs: map[schema.GroupVersionResource]error{}, left: map[string]error{},
 	}
 	r.owners = newOwners(ring, l.objects, r.backlog.moved)
 	ctx, r.cancel = context.WithCancel(log.IntoContext(ctx, log.FromContext(ctx).WithName("labeller").WithValues("ring", ring.Name)))
@@ -101,6 +123,12 @@ func (l *Labeller) Start(ctx context.Context, object *v1alpha1.ControllerRing, r
 		flawedChains.WithLabelValues(ring.Name, reason)
 	}
 
+	for _, resource := range left {
+		r.left[resource] = errNotTried
+	}
+	for _, resource := range left {
+		r.running.Go(func() { r.keepUnlabelling(ctx, resource) })
+	}
 	var watching sync.WaitGroup
 	for _, resource := range r.watched() {
 		watching.Add(1)
@@ -115,6 +143,9 @@ func (l *Labeller) Start(ctx context.Context, object *v1alpha1.ControllerRing, r
 	return r
 }
 
+// Ring returns what the Run was started with. Neither may be changed.
+func (r *Run) Ring() (*v1alpha1.ControllerRing, *placement.Ring) { return r.object, r.ring }
+
 // Stop ends the Run, and returns once it patches no more.
 func (r *Run) Stop() {
 	r.cancel()
@@ -125,12 +156,24 @@ func (r *Run) Stop() {
 func (r *Run) Status() Status {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	status := Status{Audited: r.audited, Err: r.auditErr}
 	for _, resource := range r.watched() {
 		if err := r.watchErrs[resource]; err != nil {
-			return Status{Audited: r.audited, Err: err}
+			status.Err = err
+			break
 		}
 	}
-	return Status{Audited: r.audited, Err: r.auditErr}
+	for _, resource := range slices.Sorted(maps.Keys(r.left)) {
+		switch err := r.left[resource]; {
+		case err == nil:
+			status.Unlabelled = append(status.Unlabelled, resource)
+		case errors.Is(err, errNotTried):
+			status.Unlabelling = true
+		default:
+			status.UnlabelErr = errors.Join(status.UnlabelErr, err)
+		}
+	}
+	return status
 }
 
 func (r *Run) setWatchErr(resource schema.GroupVersionResource, err error) {

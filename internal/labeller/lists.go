@@ -6,15 +6,21 @@ import (
 	"fmt"
 	"io"
 
+	"golang.org/x/sync/semaphore"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 )
 
-// listClient decodes a list of metadata while it arrives. client-go's clients read all of it first.
+// maxReads is the most pages that are read at once, over all rings.
+const maxReads = 4
+
+// listClient decodes a list of metadata while it arrives, and keeps only what placement needs. client-go's
+// clients read all of it first, so their memory grows with the size of the objects' annotations.
 type listClient struct {
-	rest *rest.RESTClient
+	rest  *rest.RESTClient
+	reads *semaphore.Weighted
 }
 
 func newListClient(config *rest.Config) (listClient, error) {
@@ -24,13 +30,14 @@ func newListClient(config *rest.Config) (listClient, error) {
 	// Over HTTP/2, up to 4 MiB of each page would wait in this process's memory.
 	config.NextProtos = []string{"http/1.1"}
 	client, err := rest.UnversionedRESTClientFor(config)
-	return listClient{client}, err
+	return listClient{client, semaphore.NewWeighted(maxReads)}, err
 }
 
-// page passes one page to visit in batches, and returns the token for the next.
-func (c listClient) page(ctx context.Context, resource schema.GroupVersionResource, namespace string, opts metav1.ListOptions,
-	visit func([]metav1.PartialObjectMetadata),
-) (next string, _ error) {
+func (c listClient) page(ctx context.Context, resource schema.GroupVersionResource, namespace string, opts metav1.ListOptions) (*metav1.PartialObjectMetadataList, error) {
+	if err := c.reads.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer c.reads.Release(1)
 	prefix := []string{"apis", resource.Group, resource.Version}
 	if resource.Group == "" {
 		prefix = []string{"api", resource.Version}
@@ -40,35 +47,29 @@ func (c listClient) page(ctx context.Context, resource schema.GroupVersionResour
 	body, err := c.rest.Get().AbsPath(prefix...).NamespaceIfScoped(namespace, namespace != "").Resource(resource.Resource).
 		SpecificallyVersionedParams(&opts, metav1.ParameterCodec, metav1.SchemeGroupVersion).Stream(ctx)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	defer body.Close() //nolint:errcheck // It is only read.
-	return decodeList(body, visit)
+	return decodeList(body)
 }
 
-// decodeList visits the last batch only after the list's end, so a page of one batch can take any time.
-func decodeList(body io.Reader, visit func([]metav1.PartialObjectMetadata)) (next string, _ error) {
-	var (
-		in    = json.NewDecoder(body)
-		meta  metav1.ListMeta
-		batch []metav1.PartialObjectMetadata
-	)
+func decodeList(body io.Reader) (*metav1.PartialObjectMetadataList, error) {
+	in, list := json.NewDecoder(body), &metav1.PartialObjectMetadataList{}
 	err := decodeEach(in, '{', func() error {
 		switch key, err := in.Token(); {
 		case err != nil:
 			return err
 		case key == "metadata":
-			return in.Decode(&meta)
+			return in.Decode(&list.ListMeta)
 		case key != "items":
 			return in.Decode(&json.RawMessage{})
 		}
 		return decodeEach(in, '[', func() error {
-			if len(batch) == batchSize {
-				visit(batch)
-				batch = make([]metav1.PartialObjectMetadata, 0, batchSize)
-			}
-			batch = append(batch, metav1.PartialObjectMetadata{})
-			return in.Decode(&batch[len(batch)-1])
+			var obj metav1.PartialObjectMetadata
+			err := in.Decode(&obj)
+			obj.Annotations, obj.ManagedFields = nil, nil
+			list.Items = append(list.Items, obj)
+			return err
 		})
 	})
 	if err == nil {
@@ -76,10 +77,9 @@ func decodeList(body io.Reader, visit func([]metav1.PartialObjectMetadata)) (nex
 		_, err = io.Copy(io.Discard, body)
 	}
 	if err != nil {
-		return "", fmt.Errorf("reading the list: %w", err)
+		return nil, fmt.Errorf("reading the list: %w", err)
 	}
-	visit(batch)
-	return meta.Continue, nil
+	return list, nil
 }
 
 // decodeEach calls element for each one of an object or an array. An array can be null.

@@ -15,10 +15,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/ringshard/ringshard/internal/ring/placement"
-	"github.com/ringshard/ringshard/internal/webhook"
 )
 
 const (
+	// FieldManager marks the labeller's patches, which the API server does not send to the webhook.
+	FieldManager = "ringshard-labeller"
+
 	requestTimeout = time.Minute
 	// maxConflicts is how often a patch insists on the resourceVersion. An object that changes faster
 	// than it can be read and patched would never get its label, so the next patch carries the UID
@@ -82,7 +84,7 @@ func patch(ctx context.Context, objects metadata.ResourceInterface, obj metav1.O
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	stored, err := objects.Patch(ctx, obj.GetName(), types.MergePatchType, data, metav1.PatchOptions{FieldManager: webhook.LabellerFieldManager})
+	stored, err := objects.Patch(ctx, obj.GetName(), types.MergePatchType, data, metav1.PatchOptions{FieldManager: FieldManager})
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/metadata"
 
 	"github.com/ringshard/ringshard/internal/ring/placement"
 	"github.com/ringshard/ringshard/test/testenv"
@@ -48,7 +47,7 @@ func duringAudit(t *testing.T, cluster *testenv.Cluster) (r *Run, root, child *p
 	auditing := make(chan struct{}, 1)
 	proxy.Intercept(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
 		switch {
-		case req.URL.Query().Get("limit") == strconv.Itoa(batchSize):
+		case req.URL.Query().Get("limit") == strconv.Itoa(pageSize):
 			auditing <- struct{}{}
 			<-req.Context().Done()
 		case req.URL.Query().Has("watch"):
@@ -62,7 +61,7 @@ func duringAudit(t *testing.T, cluster *testenv.Cluster) (r *Run, root, child *p
 			next.ServeHTTP(w, req)
 		}
 	})
-	clients, err := NewClients(proxy.Config, metadata.NewForConfigOrDie(proxy.Config))
+	labeller, err := New(proxy.Config, nil, Options{Workers: DefaultWorkers})
 	g.Expect(err).NotTo(HaveOccurred())
 	kind := func(kind, resource string) placement.Kind {
 		return placement.Kind{
@@ -74,7 +73,7 @@ func duringAudit(t *testing.T, cluster *testenv.Cluster) (r *Run, root, child *p
 		Label: "partition", Partitions: 1, NamespaceSelector: labels.Everything(),
 		Kinds: []placement.Kind{kind("Secret", "secrets"), kind("ConfigMap", "configmaps")},
 	}
-	r = New(clients, nil, Options{Workers: DefaultWorkers}).Start(t.Context(), nil, ring, func() {})
+	r = labeller.Start(t.Context(), nil, ring, nil, func() {})
 	t.Cleanup(r.Stop)
 	<-auditing
 	return r, &ring.Kinds[0], &ring.Kinds[1]

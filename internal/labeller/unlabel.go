@@ -3,29 +3,54 @@ package labeller
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/placement"
 )
 
-// Unlabel removes a ring's label from all objects of a resource that has left the ring.
-func (l *Labeller) Unlabel(ctx context.Context, ring string, resource schema.GroupVersionResource) error {
-	key := v1alpha1.PartitionLabel(ring)
+var errNotTried = errors.New("not tried yet")
+
+// keepUnlabelling removes the label from a resource that has left the ring, and tries until it has.
+func (r *Run) keepUnlabelling(ctx context.Context, resource string) {
+	_ = retryBackoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		err := r.unlabel(ctx, schema.ParseGroupResource(resource))
+		r.mu.Lock()
+		r.left[resource] = err
+		r.mu.Unlock()
+		r.notify()
+		return err == nil, nil
+	})
+}
+
+func (r *Run) unlabel(ctx context.Context, name schema.GroupResource) error {
+	mapper, err := r.lookup.Mapper(ctx, name.Group)
+	if err != nil {
+		return err
+	}
+	served, err := mapper.ResourcesFor(name.WithVersion(""))
+	if meta.IsNoMatchError(err) {
+		return nil // Its objects went with it.
+	} else if err != nil {
+		return err
+	}
+
+	resource, key := served[0], r.ring.Label
 	var failed failures
-	err := l.visit(ctx, resource, metav1.NamespaceAll, metav1.ListOptions{LabelSelector: key}, func(obj *metav1.PartialObjectMetadata) {
-		patched, err := l.relabel(ctx, resource, obj, key, func(metav1.Object) (placement.Label, error) { return placement.Label{}, nil })
+	err = r.visit(ctx, resource, metav1.NamespaceAll, metav1.ListOptions{LabelSelector: key}, func(obj *metav1.PartialObjectMetadata) {
+		patched, err := r.relabel(ctx, resource, obj, key, func(metav1.Object) (placement.Label, error) { return placement.Label{}, nil })
 		if err != nil {
 			failed.addObject(obj.Namespace, "", err)
 		} else if patched {
-			patchesTotal.WithLabelValues(ring, sourceAudit, actionRemove).Inc()
+			patchesTotal.WithLabelValues(r.ring.Name, sourceAudit, actionRemove).Inc()
 		}
 	})
 	if err = cmp.Or(err, failed.err()); err != nil {
-		return fmt.Errorf("removing the label from %s: %w", resource.GroupResource(), err)
+		return fmt.Errorf("removing the label from %s: %w", name, err)
 	}
 	return nil
 }

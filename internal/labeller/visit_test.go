@@ -8,7 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -20,30 +19,12 @@ import (
 	"github.com/ringshard/ringshard/test/testenv"
 )
 
-func TestNextPageSize(t *testing.T) {
-	for _, c := range []struct {
-		size int64
-		took time.Duration
-		want int64
-	}{
-		{500, 0, 2000},
-		{2000, time.Second, 4000},
-		{32_000, time.Millisecond, 50_000},
-		{8000, 16 * time.Second, 1000},
-		{500, time.Hour, 500},
-	} {
-		if got := nextPageSize(c.size, c.took); got != c.want {
-			t.Errorf("after %d in %s: got %d, want %d", c.size, c.took, got, c.want)
-		}
-	}
-}
-
 func TestVisitReachesEveryObject(t *testing.T) {
 	g := NewWithT(t)
 	cluster, err := testenv.Start()
 	g.Expect(err).NotTo(HaveOccurred())
 	t.Cleanup(func() { g.Expect(cluster.Stop()).To(Succeed()) })
-	errs := make([]error, 2*batchSize+10)
+	errs := make([]error, pageSize+10)
 	workqueue.ParallelizeUntil(t.Context(), DefaultWorkers, len(errs), func(i int) {
 		errs[i] = cluster.Client.Create(t.Context(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: testNamespace, Name: strconv.Itoa(i)}})
 	})
@@ -62,11 +43,11 @@ func TestVisitReachesEveryObject(t *testing.T) {
 				next.ServeHTTP(w, req)
 			}
 		})
-		clients, err := NewClients(proxy.Config, nil)
+		labeller, err := New(proxy.Config, nil, Options{Workers: DefaultWorkers})
 		g.Expect(err).NotTo(HaveOccurred())
 		var mu sync.Mutex
 		seen := sets.New[string]()
-		err = New(clients, nil, Options{Workers: DefaultWorkers}).visit(t.Context(),
+		err = labeller.visit(t.Context(),
 			corev1.SchemeGroupVersion.WithResource("secrets"), testNamespace, metav1.ListOptions{},
 			func(obj *metav1.PartialObjectMetadata) {
 				mu.Lock()
@@ -76,16 +57,14 @@ func TestVisitReachesEveryObject(t *testing.T) {
 		return seen.Len(), err
 	}
 
-	t.Run("if every large page is cut short", func(t *testing.T) {
-		NewWithT(t).Expect(visit(t, func(_ int64, w http.ResponseWriter, req *http.Request, next http.Handler) bool {
-			if req.URL.Query().Get("limit") == strconv.Itoa(batchSize) {
-				return false
-			}
+	t.Run("or fails if a page is cut short", func(t *testing.T) {
+		_, err := visit(t, func(_ int64, w http.ResponseWriter, req *http.Request, next http.Handler) bool {
 			whole := httptest.NewRecorder()
 			next.ServeHTTP(whole, req)
 			_, _ = w.Write(whole.Body.Bytes()[:whole.Body.Len()/2])
 			return true
-		})).To(Equal(len(errs)))
+		})
+		NewWithT(t).Expect(err).To(MatchError(ContainSubstring("reading the list")))
 	})
 
 	t.Run("if the snapshot expires again and again", func(t *testing.T) {

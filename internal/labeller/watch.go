@@ -96,7 +96,7 @@ func (r *Run) follow(ctx context.Context, resource schema.GroupVersionResource, 
 	timeout := wait.Jitter(watchTimeout, 0.5)
 	ctx, cancel := context.WithTimeout(ctx, timeout+requestTimeout)
 	defer cancel()
-	events, err := r.watches.Resource(resource).Watch(ctx, metav1.ListOptions{
+	events, err := r.objects.Resource(resource).Watch(ctx, metav1.ListOptions{
 		ResourceVersion: *version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(timeout.Seconds())),
 	})
 	if err != nil {

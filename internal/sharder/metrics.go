@@ -1,7 +1,6 @@
 package sharder
 
 import (
-	"context"
 	"sync"
 	"time"
 
@@ -40,7 +39,7 @@ func describe(name, help string) *prometheus.Desc {
 }
 
 var ringMetrics = &collector{
-	statuses: map[string]termStatus{},
+	statuses: map[string]*decide.Status{},
 	handovers: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name:    "ringshard_ring_handover_duration_seconds",
 		Help:    "Time from the revocation or grant of a group of partitions until their new shards have reported them loaded.",
@@ -54,37 +53,22 @@ type collector struct {
 	handovers *prometheus.HistogramVec
 
 	mu       sync.Mutex
-	statuses map[string]termStatus
+	statuses map[string]*decide.Status
 }
 
-// termStatus holds only while the leader's term lasts. The process outlives it, and so may a worker.
-type termStatus struct {
-	*decide.Status
-	term context.Context
-}
-
-func (c *collector) set(term context.Context, ring string, status *decide.Status, handovers []time.Duration) {
+func (c *collector) set(ring string, status *decide.Status, handovers []time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if term.Err() != nil {
-		return
-	}
 	histogram := c.handovers.WithLabelValues(ring)
 	for _, took := range handovers {
 		histogram.Observe(took.Seconds())
 	}
-	c.statuses[ring] = termStatus{status, term}
+	c.statuses[ring] = status
 }
 
-func (c *collector) forget(term context.Context, ring string) {
+func (c *collector) forget(ring string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if term.Err() == nil {
-		c.dropLocked(ring)
-	}
-}
-
-func (c *collector) dropLocked(ring string) {
 	c.handovers.DeleteLabelValues(ring)
 	delete(c.statuses, ring)
 }
@@ -101,12 +85,8 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for ring, status := range c.statuses {
-		if status.term.Err() != nil {
-			c.dropLocked(ring)
-			continue
-		}
 		for _, g := range gauges {
-			out <- prometheus.MustNewConstMetric(g.desc, prometheus.GaugeValue, g.value(status.Status), ring)
+			out <- prometheus.MustNewConstMetric(g.desc, prometheus.GaugeValue, g.value(status), ring)
 		}
 	}
 }

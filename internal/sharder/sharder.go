@@ -4,100 +4,92 @@ package sharder
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/events"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/kube/ringqueue"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/sharder/decide"
+	"github.com/ringshard/ringshard/internal/shardlease"
+	"github.com/ringshard/ringshard/internal/shardlease/liveness"
 )
 
 // +kubebuilder:rbac:groups=ringshard.dev,resources=controllerrings,verbs=get;list;watch
 // +kubebuilder:rbac:groups=ringshard.dev,resources=controllerrings/status,verbs=patch
 // +kubebuilder:rbac:groups=ringshard.dev,resources=ringassignments,verbs=get;list;watch;create;update;delete
-// +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,verbs=get;list;watch;patch;delete
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
 const (
-	fieldOwner = "ringshard-sharder"
+	// FieldOwner is the field manager of tables, evictions and the Balanced condition.
+	FieldOwner = "ringshard-sharder"
 	// workers is the number of rings that can wait for the API server at once.
 	workers = 16
 )
 
-// CacheByObject returns the cache settings that the controller needs: the Leases of shards, in every
-// namespace, and no other Lease.
-func CacheByObject() map[client.Object]cache.ByObject {
-	hasRing, err := labels.NewRequirement(v1alpha1.LabelRing, selection.Exists, nil)
-	utilruntime.Must(err)
-	return map[client.Object]cache.ByObject{&coordinationv1.Lease{}: {
-		Label:      labels.NewSelector().Add(*hasRing),
-		Namespaces: map[string]cache.Config{},
-		Transform:  cache.TransformStripManagedFields(),
-	}}
-}
-
-// Add adds the controller to mgr, whose cache must have the settings of CacheByObject.
-func Add(mgr manager.Manager) error {
-	api, err := newAPIClient(mgr)
-	if err != nil {
-		return err
-	}
-	s := &sharder{api: api, recorder: mgr.GetEventRecorder(fieldOwner), rings: map[string]*decide.Ring{}}
+// Add adds the controller to mgr. api must read live.
+func Add(mgr manager.Manager, api client.Client, leases *shardlease.Controller) (err error) {
+	s := &sharder{api: api, leases: leases, recorder: mgr.GetEventRecorder(FieldOwner), rings: map[string]*decide.Ring{}}
 	if s.status, err = addStatusWriter(mgr, api); err != nil {
 		return err
 	}
 	return builder.ControllerManagedBy(mgr).Named("sharder").
-		WatchesRawSource(source.Func(func(term context.Context, _ workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-			s.term = term
-			return nil
-		})).
-		WatchesRawSource(watch(mgr, &v1alpha1.ControllerRing{}, s.onRing)).
-		WatchesRawSource(watch(mgr, &v1alpha1.RingAssignment{}, s.onTable)).
-		WatchesRawSource(watch(mgr, &coordinationv1.Lease{}, s.onLease)).
+		WatchesRawSource(ringqueue.Watch(mgr.GetCache(), &v1alpha1.ControllerRing{}, s.onRing)).
+		WatchesRawSource(ringqueue.Watch(mgr.GetCache(), &v1alpha1.RingAssignment{}, s.onTable)).
+		WatchesRawSource(leases.Decisions()).
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
 		Complete(s)
 }
 
 type sharder struct {
-	api      apiClient
+	api      client.Client
+	leases   *shardlease.Controller
 	recorder events.EventRecorder
 	status   *statusWriter
-	// term ends with the leadership. It is set before the first reconcile.
-	term context.Context
-
-	// mu guards rings and all that they hold. It is never held across I/O.
-	mu    sync.Mutex
+	// rings read their trackers, and so are used only within leases.With.
 	rings map[string]*decide.Ring
 }
 
-// with calls f on the state of the named ring. The time is read under the lock, so that a ring never
-// sees it go back.
+// with calls f on the state of the named ring.
 func (s *sharder) with(name string, f func(ring *decide.Ring, now time.Time)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	ring := s.rings[name]
-	if ring == nil {
-		ring = decide.New()
-		s.rings[name] = ring
-	}
-	if f(ring, time.Now()); ring.Idle() {
-		delete(s.rings, name)
-	}
+	s.leases.With(name, func(tracker *liveness.Tracker, now time.Time) {
+		ring := s.rings[name]
+		if ring == nil {
+			ring = decide.New(tracker)
+			s.rings[name] = ring
+		}
+		if f(ring, now); ring.Idle() {
+			delete(s.rings, name)
+		}
+	})
+}
+
+func (s *sharder) onRing(obj *v1alpha1.ControllerRing, gone bool) string {
+	s.with(obj.Name, func(ring *decide.Ring, _ time.Time) {
+		if ring.SeeRing(obj); gone {
+			ring.LoseRing(obj.UID)
+		}
+	})
+	return obj.Name
+}
+
+func (s *sharder) onTable(obj *v1alpha1.RingAssignment, gone bool) string {
+	table := protocol.ParseTable(obj)
+	s.with(obj.Name, func(ring *decide.Ring, now time.Time) {
+		if ring.SeeTable(now, table); gone {
+			ring.LoseTable(now, obj.UID)
+		}
+	})
+	return obj.Name
 }
 
 // Reconcile carries out a ring's requests until it has none. Failures go back to the ring, which
@@ -106,15 +98,12 @@ func (s *sharder) Reconcile(ctx context.Context, req reconcile.Request) (reconci
 	for ctx.Err() == nil {
 		var d decide.Decision
 		var object *v1alpha1.ControllerRing
-		s.with(req.Name, func(ring *decide.Ring, now time.Time) { d, object = ring.Step(now), ring.Object() })
+		s.with(req.Name, func(ring *decide.Ring, now time.Time) { d, object = ring.Decide(now), ring.Object() })
 		s.publish(ctx, req.Name, object, &d)
 		if d.Request == nil {
-			if d.Wake.IsZero() {
-				break
-			}
-			return reconcile.Result{RequeueAfter: max(time.Until(d.Wake), time.Nanosecond)}, nil
+			return ringqueue.RequeueAt(d.Wake), nil
 		}
-		res := s.api.do(ctx, req.Name, d.Request)
+		res := s.send(ctx, req.Name, d.Request)
 		s.with(req.Name, func(ring *decide.Ring, now time.Time) { ring.Done(now, d.Request, res) })
 	}
 	return reconcile.Result{}, nil
@@ -123,12 +112,12 @@ func (s *sharder) Reconcile(ctx context.Context, req reconcile.Request) (reconci
 func (s *sharder) publish(ctx context.Context, name string, ring *v1alpha1.ControllerRing, d *decide.Decision) {
 	if ring == nil {
 		s.status.forget(name)
-		ringMetrics.forget(s.term, name)
+		ringMetrics.forget(name)
 		return
 	}
 	if d.Status != nil {
 		s.status.set(name, d.Status)
-		ringMetrics.set(s.term, name, d.Status, d.Handovers)
+		ringMetrics.set(name, d.Status, d.Handovers)
 	}
 	for _, event := range d.Events {
 		kind := corev1.EventTypeNormal

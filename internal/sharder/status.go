@@ -16,9 +16,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/kube/ringqueue"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/sharder/decide"
 )
@@ -29,25 +29,20 @@ const statusGap = 250 * time.Millisecond
 
 // statusWriter is a controller of its own, so that a hand-over never waits for a status.
 type statusWriter struct {
-	api apiClient
+	api     client.Client
+	changed ringqueue.Trigger
 
-	// mu guards the rest. queue is nil until the controller starts.
+	// mu guards the rest.
 	mu      sync.Mutex
-	queue   queue
 	wanted  map[string]decide.Status
 	written map[string]time.Time
 }
 
-func addStatusWriter(mgr manager.Manager, api apiClient) (*statusWriter, error) {
+func addStatusWriter(mgr manager.Manager, api client.Client) (*statusWriter, error) {
 	w := &statusWriter{api: api, wanted: map[string]decide.Status{}, written: map[string]time.Time{}}
 	return w, builder.ControllerManagedBy(mgr).Named("sharder-status").
 		For(&v1alpha1.ControllerRing{}).
-		WatchesRawSource(source.Func(func(_ context.Context, q queue) error {
-			w.mu.Lock()
-			defer w.mu.Unlock()
-			w.queue = q
-			return nil
-		})).
+		WatchesRawSource(&w.changed).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: 4,
 			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](10*time.Millisecond, 2*time.Second),
@@ -58,11 +53,9 @@ func addStatusWriter(mgr manager.Manager, api apiClient) (*statusWriter, error) 
 func (w *statusWriter) set(ring string, status *decide.Status) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.wanted[ring] == *status {
-		return
-	}
-	if w.wanted[ring] = *status; w.queue != nil {
-		w.queue.Add(requestFor(ring))
+	if w.wanted[ring] != *status {
+		w.wanted[ring] = *status
+		w.changed.Add(ring)
 	}
 }
 
@@ -118,7 +111,7 @@ func (w *statusWriter) Reconcile(ctx context.Context, req reconcile.Request) (re
 	apply.SetName(ring.Name)
 	apply.SetUID(ring.UID)
 	apply.Object["status"] = status
-	err = w.api.Status().Apply(ctx, client.ApplyConfigurationFromUnstructured(apply), client.FieldOwner(fieldOwner), client.ForceOwnership)
+	err = w.api.Status().Apply(ctx, client.ApplyConfigurationFromUnstructured(apply), client.FieldOwner(FieldOwner), client.ForceOwnership)
 	if protocol.OutcomeOf(err) == protocol.Failed {
 		return reconcile.Result{}, fmt.Errorf("writing the ring's status: %w", err)
 	}

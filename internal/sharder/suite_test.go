@@ -14,13 +14,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/ringshard/ringshard/internal/sharder"
+	"github.com/ringshard/ringshard/internal/shardlease"
 	"github.com/ringshard/ringshard/test/testenv"
 )
 
@@ -79,12 +80,15 @@ func startSharder() {
 	sharderLink = newLink()
 	mgr, err := manager.New(sharderLink.config("sharder"), manager.Options{
 		Scheme:     testenv.Scheme(),
-		Cache:      cache.Options{ByObject: sharder.CacheByObject()},
 		Metrics:    metricsserver.Options{BindAddress: "0"},
 		Controller: config.Controller{SkipNameValidation: new(true)},
 	})
 	Expect(err).NotTo(HaveOccurred())
-	Expect(sharder.Add(mgr)).To(Succeed())
+	api, err := client.New(mgr.GetConfig(), client.Options{Scheme: mgr.GetScheme()})
+	Expect(err).NotTo(HaveOccurred())
+	leases, err := shardlease.Add(mgr, api)
+	Expect(err).NotTo(HaveOccurred())
+	Expect(sharder.Add(mgr, api, leases)).To(Succeed())
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
 	go func() { done <- mgr.Start(ctx) }()

@@ -20,8 +20,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
-	"github.com/ringshard/ringshard/internal/ringready"
 	"github.com/ringshard/ringshard/internal/sharderapp"
+	"github.com/ringshard/ringshard/internal/webhook"
 )
 
 var _ = Describe("The labeller", func() {
@@ -111,7 +111,7 @@ var _ = Describe("The labeller", func() {
 		Expect(r.labelOf(update(main, labelled("pool", "a")))).To(Equal(none))
 		Expect(r.labelOf(update(main, labelled(r.label(), r.partitionOf(main))))).To(Equal(none))
 		Consistently(r.labels(main)).Should(HaveEach(none))
-		Expect(r.ready()).To(beUnready(ringready.ReasonLabelling))
+		Expect(r.ready()).To(beUnready(webhook.ReasonLabelling))
 
 		startSharder()
 		Eventually(r.ready).Should(beReady())

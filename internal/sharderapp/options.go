@@ -53,14 +53,8 @@ func (o *Options) BindFlags(set *flag.FlagSet) {
 	set.Float64Var(&o.LabelRate, "label-rate", o.LabelRate, "Most label patches a second, over all rings. 0 means no limit.")
 }
 
-// endpoint is where the webhook listens, and what the API server calls it.
-type endpoint struct {
-	bindHost   string
-	bindPort   int
-	serverName string
-}
-
-func (o *Options) validate() (endpoint, error) {
+// validate also returns the options of the webhook.
+func (o *Options) validate() (webhook.Options, error) {
 	var errs []error
 	if problems := validation.IsDNS1123Label(o.Namespace); len(problems) > 0 {
 		errs = append(errs, fmt.Errorf("--namespace %q is not the name of a namespace: %s", o.Namespace, strings.Join(problems, "; ")))
@@ -77,14 +71,17 @@ func (o *Options) validate() (endpoint, error) {
 	if err != nil || port == 0 {
 		errs = append(errs, fmt.Errorf("--webhook-bind-address %q must be an address with a port, such as :9443", o.WebhookBindAddress))
 	}
-	e := endpoint{bindHost: host, bindPort: int(port), serverName: webhook.ServiceName + "." + o.Namespace + ".svc"}
+	hook := webhook.Options{
+		Namespace: o.Namespace, Host: host, Port: int(port), URL: o.WebhookURL,
+		ServerName: webhook.ServiceName + "." + o.Namespace + ".svc", CertificateLifetime: o.CertificateLifetime,
+	}
 	if o.WebhookURL != "" {
 		base, err := url.Parse(o.WebhookURL)
 		if err != nil || base.Scheme != "https" || base.Hostname() == "" || base.User != nil || strings.ContainsAny(o.WebhookURL, "?#") {
 			errs = append(errs, fmt.Errorf("--webhook-url %q must be an https URL with no user, query or fragment, such as https://127.0.0.1:9443", o.WebhookURL))
 		} else {
-			e.serverName = base.Hostname()
+			hook.ServerName = base.Hostname()
 		}
 	}
-	return e, errors.Join(errs...)
+	return hook, errors.Join(errs...)
 }

@@ -16,8 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
-	"github.com/ringshard/ringshard/internal/ringready"
 	"github.com/ringshard/ringshard/internal/sharderapp"
+	"github.com/ringshard/ringshard/internal/webhook"
 )
 
 var _ = Describe("The Ready condition", func() {
@@ -27,7 +27,7 @@ var _ = Describe("The Ready condition", func() {
 	It("follows a CRD that comes and goes, while the rest of the ring and other rings work", func() {
 		custom := newCustomKind()
 		r := newRing(custom.controlling(configMaps), secrets.controlling()).create()
-		Eventually(r.ready).Should(beUnready(ringready.ReasonUnknownResource, "spec.resources[0]", custom.resource, "CustomResourceDefinition"))
+		Eventually(r.ready).Should(beUnready(webhook.ReasonUnknownResource, "spec.resources[0]", custom.resource, "CustomResourceDefinition"))
 		other := newRing(secrets.controlling()).start()
 		secret := secrets.create(ns, generateName)
 		Eventually(r.labels(secret)).Should(HaveEach(r.partitionOf(secret)))
@@ -40,7 +40,7 @@ var _ = Describe("The Ready condition", func() {
 		Expect(r.labels(main, child)()).To(HaveEach(r.partitionOf(main)))
 
 		Expect(k8s.Delete(ctx, crd)).To(Succeed())
-		Eventually(r.ready).Should(beUnready(ringready.ReasonUnknownResource))
+		Eventually(r.ready).Should(beUnready(webhook.ReasonUnknownResource))
 		Consistently(r.labels(child)).Should(HaveEach(r.partitionOf(main)))
 		Expect(other.ready()).To(beReady())
 
@@ -64,13 +64,13 @@ var _ = Describe("The Ready condition", func() {
 		Expect([]int{writtenAt(main), writtenAt(child)}).To(Equal(written))
 	},
 		Entry("a main resource", func(s *v1alpha1.ControllerRingSpec) { s.Resources[0].Resource = "secretz" },
-			ringready.ReasonUnknownResource, "secretz"),
+			webhook.ReasonUnknownResource, "secretz"),
 		Entry("a controlled resource", func(s *v1alpha1.ControllerRingSpec) { s.Resources[0].ControlledResources[0].Group = "core" },
-			ringready.ReasonUnknownResource, "spec.resources[0].controlledResources[0]"),
+			webhook.ReasonUnknownResource, "spec.resources[0].controlledResources[0]"),
 		Entry("the namespaceSelector", func(s *v1alpha1.ControllerRingSpec) { s.NamespaceSelector = selecting("a b", "c") },
-			ringready.ReasonInvalidSelector, "spec.namespaceSelector"),
+			webhook.ReasonInvalidSelector, "spec.namespaceSelector"),
 		Entry("an objectSelector", func(s *v1alpha1.ControllerRingSpec) { s.Resources[0].ObjectSelector = selecting("a", `") || true`) },
-			ringready.ReasonInvalidSelector, "spec.resources[0].objectSelector"),
+			webhook.ReasonInvalidSelector, "spec.resources[0].objectSelector"),
 	)
 
 	It("names the RBAC rule to add, and what a removed resource still needs", func() {
@@ -79,7 +79,7 @@ var _ = Describe("The Ready condition", func() {
 		rule := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"limitranges"}, Verbs: []string{"get"}}
 		grant(rule)
 		r := newRing(secrets.controlling(limitRanges)).create()
-		Eventually(r.ready).Should(beUnready(ringready.ReasonMissingRBAC,
+		Eventually(r.ready).Should(beUnready(webhook.ReasonMissingRBAC,
 			`{apiGroups: [""], resources: ["limitranges"], verbs: [list, watch, patch]}`, v1alpha1.LabelAggregateToSharder))
 		Consistently(r.labels(main, child)).Should(HaveEach(none))
 
@@ -126,7 +126,7 @@ var _ = Describe("The Ready condition", func() {
 		Eventually(func() error { return k8s.Update(ctx, stuck.DeepCopy(), client.DryRunAll) }).ShouldNot(Succeed())
 
 		r := newRing(secrets.controlling(configMaps)).create()
-		Eventually(r.ready).Should(beUnready(ringready.ReasonLabellingFailed, stuck.GetName(), "it is frozen"))
+		Eventually(r.ready).Should(beUnready(webhook.ReasonLabellingFailed, stuck.GetName(), "it is frozen"))
 		Expect(r.labels(stuckRoot, other)()).To(Equal([]string{none, r.partitionOf(other)}))
 
 		Expect(k8s.Delete(ctx, policy)).To(Succeed())
@@ -149,7 +149,7 @@ var _ = Describe("The Ready condition", func() {
 		r := newRing(secrets.controlling(roles)).start()
 		down.Store(true)
 		r.edit(func(s *v1alpha1.ControllerRingSpec) { s.MaxPartitionsPerShard = new(int32(7)) })
-		Eventually(r.ready).Should(beUnready(ringready.ReasonDiscoveryFailed, rbacv1.GroupName))
+		Eventually(r.ready).Should(beUnready(webhook.ReasonDiscoveryFailed, rbacv1.GroupName))
 		main := secrets.create(ns, generateName)
 		Eventually(r.labels(main)).Should(HaveEach(r.partitionOf(main)))
 

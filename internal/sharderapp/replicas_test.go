@@ -1,14 +1,15 @@
 package sharderapp_test
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	"github.com/onsi/gomega/gbytes"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -18,11 +19,11 @@ import (
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 
 	"github.com/ringshard/ringshard/internal/sharderapp"
 	"github.com/ringshard/ringshard/internal/webhook"
 	"github.com/ringshard/ringshard/internal/webhook/certificate"
+	"github.com/ringshard/ringshard/test/testenv"
 )
 
 var _ = Describe("The sharder", func() {
@@ -77,9 +78,32 @@ var _ = Describe("The sharder", func() {
 		Expect(holder()).To(BeEmpty())
 	})
 
-	It("outlives the loss of its Lease, and leads again", func() {
-		logged := gbytes.NewBuffer()
-		replica(address, func(o *sharderapp.Options) { o.Manager.Logger = zap.New(zap.WriteTo(logged)) })
+	It("waits for an API server that is away when it starts", func() {
+		link, err := testenv.NewProxy(sharderConfig)
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(link.Close)
+		var requests atomic.Int64
+		link.Intercept(func(w http.ResponseWriter, req *http.Request, apiServer http.Handler) {
+			switch requests.Add(1) {
+			case 1:
+				panic(http.ErrAbortHandler)
+			case 2, 3:
+				w.WriteHeader(http.StatusServiceUnavailable)
+			default:
+				apiServer.ServeHTTP(w, req)
+			}
+		})
+		startSharderWith(link.Config)
+		newRing(secrets.controlling()).start()
+	})
+
+	It("ends with the loss of its Lease, and leads again after a restart", func() {
+		opts := sharderapp.DefaultOptions()
+		opts.Namespace, opts.LeaderElect, opts.WebhookBindAddress, opts.WebhookURL = own, true, address, "https://"+address
+		runCtx, cancel := context.WithCancel(ctx)
+		DeferCleanup(cancel)
+		ended := make(chan error, 1)
+		go func() { ended <- sharderapp.Run(runCtx, sharderConfig, opts) }()
 		r := newRing(secrets.controlling()).start().awaitWebhook(secrets.new(ns))
 		setHolder := func(identity string) {
 			Expect(retry.RetryOnConflict(retry.DefaultRetry, func() error {
@@ -90,7 +114,11 @@ var _ = Describe("The sharder", func() {
 			})).To(Succeed())
 		}
 		setHolder("another")
-		Eventually(logged).Should(gbytes.Say("starting them again"))
+		Eventually(ended).Should(Receive(MatchError("leader election lost")))
+		// Its server closes a moment after Run has returned.
+		Eventually(handshake).WithArguments(r, address).ShouldNot(Succeed())
+		replica(address)
+		r.awaitWebhook(secrets.new(ns))
 
 		main, generated := secrets.create(ns), secrets.create(ns, generateName)
 		Expect(r.labelOf(main)).To(Equal(r.partitionOf(main)))

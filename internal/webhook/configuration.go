@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	admissionregistrationclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
@@ -21,8 +20,6 @@ import (
 const (
 	// ServiceName names the Service, in the sharder's namespace, that leads to the webhook on port 443.
 	ServiceName = "ringshard-webhook"
-	// LabellerFieldManager marks the labeller's patches, which the API server does not send here.
-	LabellerFieldManager = "ringshard-labeller"
 
 	configurationPrefix = "ringshard-"
 	timeoutSeconds      = 3
@@ -31,37 +28,21 @@ const (
 // ConfigurationName returns the name of a ring's MutatingWebhookConfiguration.
 func ConfigurationName(ring string) string { return configurationPrefix + ring }
 
-// RingOf is the inverse of ConfigurationName.
-func RingOf(configuration string) (ring string, ok bool) {
-	return strings.CutPrefix(configuration, configurationPrefix)
-}
-
 // SkippedNamespaces returns the namespaces that must work without waiting for a sharder that runs
 // in the given namespace. The labeller labels their objects.
 func SkippedNamespaces(own string) []string {
 	return []string{metav1.NamespaceSystem, corev1.NamespaceNodeLease, own}
 }
 
-// Configurations writes the rings' MutatingWebhookConfigurations.
-type Configurations struct {
-	Client admissionregistrationclient.MutatingWebhookConfigurationInterface
-	// Namespace is the sharder's.
-	Namespace string
-	// URL, if set, is the base URL that the API server calls instead of the Service.
-	URL      string
-	CABundle func() []byte
-}
-
 // +kubebuilder:rbac:groups=admissionregistration.k8s.io,resources=mutatingwebhookconfigurations,verbs=get;list;watch;create;update;delete
 
-// Ensure makes the ring's configuration what it should be.
-func (c *Configurations) Ensure(ctx context.Context, ring *v1alpha1.ControllerRing, resolved *placement.Ring) error {
+// configure makes the ring's configuration what it should be.
+func (c *reconciler) configure(ctx context.Context, ring *v1alpha1.ControllerRing, resolved *placement.Ring) error {
 	name := ConfigurationName(ring.Name)
-	found, err := c.Client.Get(ctx, name, metav1.GetOptions{})
+	found := &admissionregistrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	err := c.live.Get(ctx, client.ObjectKey{Name: name}, found)
 	missing := apierrors.IsNotFound(err)
-	if missing {
-		found = &admissionregistrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	} else if err != nil {
+	if err != nil && !missing {
 		return fmt.Errorf("reading MutatingWebhookConfiguration %s: %w", name, err)
 	}
 
@@ -74,9 +55,9 @@ func (c *Configurations) Ensure(ctx context.Context, ring *v1alpha1.ControllerRi
 	wanted.Webhooks = c.webhooks(ring, resolved)
 	switch {
 	case missing:
-		_, err = c.Client.Create(ctx, wanted, metav1.CreateOptions{})
+		err = c.client.Create(ctx, wanted)
 	case !equality.Semantic.DeepEqual(found, wanted):
-		_, err = c.Client.Update(ctx, wanted, metav1.UpdateOptions{})
+		err = c.client.Update(ctx, wanted)
 	}
 	if err != nil {
 		return fmt.Errorf("writing MutatingWebhookConfiguration %s: %w", name, err)
@@ -84,16 +65,11 @@ func (c *Configurations) Ensure(ctx context.Context, ring *v1alpha1.ControllerRi
 	return nil
 }
 
-// Remove deletes the configuration of a ring that is gone.
-func (c *Configurations) Remove(ctx context.Context, ring string) error {
-	return client.IgnoreNotFound(c.Client.Delete(ctx, ConfigurationName(ring), metav1.DeleteOptions{}))
-}
-
 // webhooks returns one webhook for the objects that carry the label, in any namespace, since a copy
 // can land anywhere; and one for new objects that do not, in the selected namespaces alone. In this
 // order, a label that the second sets does not call the first. Updates of objects outside the ring
 // match neither, and so cost the API server no CEL.
-func (c *Configurations) webhooks(ring *v1alpha1.ControllerRing, resolved *placement.Ring) []admissionregistrationv1.MutatingWebhook {
+func (c *reconciler) webhooks(ring *v1alpha1.ControllerRing, resolved *placement.Ring) []admissionregistrationv1.MutatingWebhook {
 	if len(resolved.Kinds) == 0 {
 		return nil
 	}
@@ -108,18 +84,18 @@ func (c *Configurations) webhooks(ring *v1alpha1.ControllerRing, resolved *place
 }
 
 // webhook spells out every default, so that what the API server stores compares equal.
-func (c *Configurations) webhook(ring *placement.Ring, hook string, namespaces *metav1.LabelSelector, label metav1.LabelSelectorOperator,
+func (c *reconciler) webhook(ring *placement.Ring, hook string, namespaces *metav1.LabelSelector, label metav1.LabelSelectorOperator,
 	operations ...admissionregistrationv1.OperationType,
 ) admissionregistrationv1.MutatingWebhook {
 	namespaces.MatchExpressions = append(namespaces.MatchExpressions, metav1.LabelSelectorRequirement{
-		Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: SkippedNamespaces(c.Namespace),
+		Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: SkippedNamespaces(c.namespace),
 	})
 	path := pathPrefix + ring.Name + "/" + hook
-	target := admissionregistrationv1.WebhookClientConfig{CABundle: c.CABundle()}
-	if c.URL != "" {
-		target.URL = new(strings.TrimRight(c.URL, "/") + path)
+	target := admissionregistrationv1.WebhookClientConfig{CABundle: c.certificates.Bundle()}
+	if c.url != "" {
+		target.URL = new(strings.TrimRight(c.url, "/") + path)
 	} else {
-		target.Service = &admissionregistrationv1.ServiceReference{Namespace: c.Namespace, Name: ServiceName, Path: &path, Port: new(int32(443))}
+		target.Service = &admissionregistrationv1.ServiceReference{Namespace: c.namespace, Name: ServiceName, Path: &path, Port: new(int32(443))}
 	}
 	var rules []admissionregistrationv1.RuleWithOperations
 	for _, kind := range ring.Kinds {

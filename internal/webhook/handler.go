@@ -1,5 +1,3 @@
-// Package webhook sets an object's partition label as it is written. It runs on every replica, never
-// rejects a request, and leaves to the labeller whatever it cannot decide.
 package webhook
 
 import (

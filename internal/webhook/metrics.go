@@ -24,7 +24,7 @@ var (
 	})
 )
 
-// ForgetRing drops the metric series of a ring that is gone.
-func ForgetRing(ring string) {
+// forgetRing drops the metric series of a ring that is gone.
+func forgetRing(ring string) {
 	requests.DeletePartialMatch(prometheus.Labels{"ring": ring})
 }

@@ -6,20 +6,33 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/ringshard/ringshard/test/chaos/checker"
 	"github.com/ringshard/ringshard/test/testenv"
 )
 
-// process is one run of a shard or a sharder. It fails the run if it ends unasked.
+// process is one run of a shard or a sharder. It fails the run if it ends unasked, other than
+// for a lost leadership.
 type process struct {
 	*testenv.Manager
 	id      string
 	journal *checker.Journal
 	doomed  atomic.Bool
+}
+
+// lostLeadership reports whether the process is a sharder that has exited for that reason.
+func (p *process) lostLeadership() bool {
+	select {
+	case <-p.Done():
+		return strings.Contains(p.Output(), "sharder: leader election lost")
+	default:
+		return false
+	}
 }
 
 func (p *process) kill() {
@@ -39,7 +52,7 @@ func (p *process) terminate(ctx context.Context) error {
 		return fmt.Errorf("%s has not ended on SIGTERM: %w", p.id, ctx.Err())
 	case <-p.Done():
 	}
-	if code := p.ExitCode(); code != 0 {
+	if code := p.ExitCode(); code != 0 && !p.lostLeadership() {
 		return fmt.Errorf("%s ended on SIGTERM with exit code %d", p.id, code)
 	}
 	return nil
@@ -60,11 +73,16 @@ type processes struct {
 	watchers sync.WaitGroup
 	mu       sync.Mutex
 	running  []*process
+	// stopRestarts is nil until the first sharders have started.
+	stopRestarts func()
 }
 
 func (ps *processes) newID(name string) string { return fmt.Sprintf("%s.%d", name, ps.serial.Add(1)) }
 
 func (ps *processes) killAll() {
+	if ps.stopRestarts != nil {
+		ps.stopRestarts()
+	}
 	ps.mu.Lock()
 	running := slices.Clone(ps.running)
 	ps.mu.Unlock()
@@ -82,7 +100,7 @@ func (w *world) adopt(id string, m *testenv.Manager, ended func()) *process {
 	ps.running = append(ps.running, p)
 	ps.watchers.Go(func() {
 		defer ended()
-		if code := p.ExitCode(); !p.doomed.Load() {
+		if code := p.ExitCode(); !p.doomed.Load() && !p.lostLeadership() {
 			w.fail(fmt.Errorf("%s ended by itself, with exit code %d", id, code))
 		}
 		if err := os.WriteFile(filepath.Join(w.dir, id+".log"), []byte(p.Output()), 0o600); err != nil {
@@ -96,16 +114,45 @@ func (w *world) adopt(id string, m *testenv.Manager, ended func()) *process {
 }
 
 func (w *world) startSharders(ctx context.Context) error {
-	w.apiServer.RLock()
-	defer w.apiServer.RUnlock()
 	for i := range w.sharders {
-		m, err := w.cluster.RunSharder(ctx, w.sharderKubeconfig, "--leader-elect")
-		if err != nil {
+		if err := w.startSharder(ctx, i); err != nil {
 			return err
 		}
-		w.sharders[i] = w.adopt(w.processes.newID("sharder"), m, func() {})
+	}
+	if w.processes.stopRestarts == nil {
+		ctx, cancel := context.WithCancel(ctx)
+		var restarting sync.WaitGroup
+		restarting.Go(func() { w.restartSharders(ctx) })
+		w.processes.stopRestarts = func() { cancel(); restarting.Wait() }
 	}
 	return nil
+}
+
+func (w *world) startSharder(ctx context.Context, i int) error {
+	w.apiServer.RLock()
+	defer w.apiServer.RUnlock()
+	m, err := w.cluster.RunSharder(ctx, w.sharderKubeconfig, "--leader-elect")
+	if err == nil {
+		w.sharders[i] = w.adopt(w.processes.newID("sharder"), m, func() {})
+	}
+	return err
+}
+
+// restartSharders does what the kubelet would for a sharder that has lost its leadership.
+func (w *world) restartSharders(ctx context.Context) {
+	for sleep(ctx, 250*time.Millisecond) {
+		w.sharderFault.Lock()
+		for i, p := range w.sharders {
+			if !p.lostLeadership() {
+				continue
+			}
+			w.log.Printf("%s has lost its leadership, and starts again", p.id)
+			if err := w.startSharder(ctx, i); err != nil && ctx.Err() == nil {
+				w.fail(err)
+			}
+		}
+		w.sharderFault.Unlock()
+	}
 }
 
 // startShard starts a process in the slot, behind a new link. It does not wait for it to join.

@@ -186,6 +186,7 @@ var _ = Describe("The running binaries", Ordered, ContinueOnFailure, func() {
 		kubeconfigs = map[string]string{}
 		input       []series
 		exported    = testenv.Metrics{}
+		ofSharder   testenv.Metrics
 	)
 
 	BeforeAll(func(ctx SpecContext) {
@@ -207,9 +208,9 @@ var _ = Describe("The running binaries", Ordered, ContinueOnFailure, func() {
 			probe := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "early", Name: "probe"}}
 			g.Expect(cluster.Client.Create(ctx, probe, client.DryRunAll)).To(Succeed())
 			g.Expect(probe.Labels).NotTo(BeEmpty())
-			metrics, err := sharder.Metrics(ctx)
+			ofSharder, err = sharder.Metrics(ctx)
 			g.Expect(err).NotTo(HaveOccurred())
-			g.Expect(metrics.Sum("ringshard_labeller_audits_total", "ring="+checksums.Ring)).NotTo(BeZero())
+			g.Expect(ofSharder.Sum("ringshard_labeller_audits_total", "ring="+checksums.Ring)).NotTo(BeZero())
 		}).Should(Succeed())
 
 		for pod, manager := range map[string]*testenv.Manager{"sharder": sharder, "shard": fleet.Shards["shard"]} {
@@ -228,6 +229,16 @@ var _ = Describe("The running binaries", Ordered, ContinueOnFailure, func() {
 			queries = append(queries, r.Expr)
 		}
 		expectData(ctx, input, queries, false)
+	})
+
+	It("show the sharder's three controllers at work", func() {
+		reconciles := map[string]uint64{}
+		for _, series := range ofSharder["controller_runtime_reconcile_time_seconds"].GetMetric() {
+			reconciles[series.GetLabel()[0].GetValue()] = series.GetHistogram().GetSampleCount()
+		}
+		for _, controller := range []string{"sharder", "shardlease", "webhook"} {
+			Expect(reconciles).To(HaveKeyWithValue(controller, BeNumerically(">", 0)))
+		}
 	})
 
 	It("give every query of the dashboard a result", func(ctx SpecContext) {

@@ -92,6 +92,10 @@ var (
 		onShard("shard paused", func(w *world, s *shard) { s.pause(w.spell()) }),
 		onShard("shard cut off", func(w *world, s *shard) { s.cutUntil = w.now + w.spell() }),
 		onShard("shard's watch stale", func(w *world, s *shard) { staleWatch(w, &s.process) }),
+		onShard("shard misses a move", func(w *world, s *shard) {
+			s.tableWatch.lag(longestSpell)
+			w.startShard(pick(w, shardNames...))
+		}),
 		onSharder("sharder crashed", func(w *world, s *sharder) { s.exit(); w.after(w.spell(), nil, w.startSharder) }),
 		onSharder("sharder paused", func(w *world, s *sharder) { s.pause(w.spell()) }),
 		onSharder("sharder cut off", func(w *world, s *sharder) { s.cutUntil = w.now + w.spell() }),

@@ -33,11 +33,11 @@ func TestMovement(t *testing.T) {
 			w.runFor(lease - time.Second)
 			w.expectRest(20)
 		},
-		"a successor inherits": func(w *world) {
+		"a successor takes its share back after the delay": func(w *world) {
 			w.shards[0].exit()
 			w.startShard(shardNames[0])
-			w.runFor(lease + time.Second)
-			w.expectRest(20)
+			w.runFor(lease + 8*time.Second)
+			w.expectRest(40)
 		},
 		"a newcomer takes its share right after the delay": func(w *world) {
 			w.startShard("new")
@@ -87,14 +87,14 @@ func TestMovement(t *testing.T) {
 			w.runFor(4 * time.Second)
 			w.expectRest(30)
 		},
-		"a successor inherits from a leaver that would go in steps": func(w *world) {
+		"a successor takes its share back from a leaver that would go in steps": func(w *world) {
 			w.askForSteps()
 			old := w.shards[0]
 			w.startShard(old.opts.Name)
 			w.runFor(time.Second + w.upTo(lease))
 			old.stop()
 			w.runFor(lease)
-			w.expectRest(20)
+			w.expectRest(40)
 		},
 		"a newcomer that cannot load does not stop the steps": func(w *world) {
 			w.askForSteps()
@@ -123,11 +123,9 @@ func TestMovement(t *testing.T) {
 			crashLoop(w, 4*time.Second)
 			w.expectRest(0)
 		},
-		"one that crashes later stops moving the ring": func(w *world) {
+		"one that crashes later moves its share there and back each time": func(w *world) {
 			crashLoop(w, 25*time.Second)
-			w.seen[gain] = 0
-			crashLoop(w, 25*time.Second)
-			w.expectRest(0)
+			w.expectRest(4 * 2 * 15)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -7,24 +7,30 @@ import (
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/sharder/decide"
+	"github.com/ringshard/ringshard/internal/shardlease/liveness"
 )
 
-// sharder is a process with a real decide.Ring. Every one believes that it leads.
+// sharder is a process with a real decide.Ring and liveness.Tracker. As in their controllers, each has
+// its own request under way. Every sharder believes that it leads.
 type sharder struct {
 	process
 	core                              *decide.Ring
+	tracker                           *liveness.Tracker
 	ringWatch, tableWatch, leaseWatch *stream
 	// ring, table and leases are what its informers hold.
 	ring   *v1alpha1.ControllerRing
 	table  *protocol.Table
 	leases []*protocol.Lease
 
-	busy, marking bool
-	status        *decide.Status
+	busy, trackerBusy, marking bool
+	// trackerAlarm is the timer of the tracker. That of the process is for core.
+	trackerAlarm time.Time
+	status       *decide.Status
 }
 
 func (w *world) startSharder() {
-	s := &sharder{process: w.newProcess("sharder"), core: decide.New()}
+	s := &sharder{process: w.newProcess("sharder"), tracker: &liveness.Tracker{}}
+	s.core = decide.New(s.tracker)
 	s.ringWatch, s.tableWatch, s.leaseWatch = s.watch(s.sendRing), s.watch(s.sendTable), s.watch(s.sendLeases)
 	w.sharders = append(w.sharders, s)
 }
@@ -43,7 +49,7 @@ func (s *sharder) sendRing() {
 		if s.ring = ring; ring != nil {
 			s.core.SeeRing(ring)
 		}
-		s.step()
+		s.decide()
 	})
 }
 
@@ -51,12 +57,12 @@ func (s *sharder) sendTable() {
 	table := s.w.api.table
 	s.tableWatch.send(func() {
 		if s.table != nil && (table == nil || table.UID != s.table.UID) {
-			s.core.LoseTable(s.table.UID)
+			s.core.LoseTable(s.clock(), s.table.UID)
 		}
 		if s.table = table; table != nil {
 			s.core.SeeTable(s.clock(), table)
 		}
-		s.step()
+		s.decide()
 	})
 }
 
@@ -77,21 +83,54 @@ func (s *sharder) sendLeases() {
 func (s *sharder) seeLease(l *protocol.Lease, gone bool) {
 	s.leases = slices.DeleteFunc(s.leases, func(o *protocol.Lease) bool { return o.UID == l.UID })
 	if gone {
-		s.core.LoseLease(s.clock(), l)
+		s.tracker.LoseLease(s.clock(), l)
 	} else {
 		s.leases = append(s.leases, l)
 	}
-	if gone || s.core.SeeLease(s.clock(), l) {
-		s.step()
+	if gone || s.tracker.SeeLease(s.clock(), l) {
+		s.track()
 	}
 }
 
-func (s *sharder) step() {
+// track is the reconcile of the shardlease controller.
+func (s *sharder) track() {
+	if s.trackerBusy {
+		return
+	}
+	req, wake := s.tracker.Decide(s.clock())
+	s.setTimer(&s.trackerAlarm, wake, s.track)
+	s.soon(s.decide)
+	if req == nil {
+		return
+	}
+	s.trackerBusy = true
+	done := func(res leaseResult) {
+		if s.w.tracing {
+			s.w.logf(s.name, "%s: %s", req.Verb, describe(res.outcome))
+		}
+		s.trackerBusy = false
+		s.tracker.Done(s.clock(), res.outcome, res.leases)
+		s.track()
+	}
+	call(&s.process, 10*time.Second, func() leaseResult { return s.serveLeases(req) }, done,
+		func() { done(leaseResult{outcome: protocol.Failed}) })
+}
+
+// soon is the way from one controller to the other, on which other events can overtake.
+func (s *sharder) soon(reconcile func()) {
+	s.w.after(s.w.upTo(time.Millisecond), &s.process, reconcile)
+}
+
+// decide is the reconcile of the sharder controller.
+func (s *sharder) decide() {
+	if s.tracker.Due() {
+		s.soon(s.track)
+	}
 	if s.busy {
 		return
 	}
-	d := s.core.Step(s.clock())
-	s.setAlarm(d.Wake, s.step)
+	d := s.core.Decide(s.clock())
+	s.setAlarm(d.Wake, s.decide)
 	for _, e := range d.Events {
 		s.w.count(s.name, string(e.Reason))
 	}
@@ -110,7 +149,7 @@ func (s *sharder) step() {
 			}
 			s.busy = false
 			s.core.Done(s.clock(), req, res)
-			s.step()
+			s.decide()
 		}
 		call(&s.process, 10*time.Second, func() decide.Result { return s.serve(req) }, done,
 			func() { done(decide.Result{Outcome: protocol.Failed, Err: errNetwork}) })
@@ -123,7 +162,7 @@ func (s *sharder) writeStatus() {
 	}
 	s.marking = true
 	uid := s.status.RingUID
-	again := func() { s.w.after(time.Second, &s.process, func() { s.marking = false; s.step() }) }
+	again := func() { s.w.after(time.Second, &s.process, func() { s.marking = false; s.decide() }) }
 	call(&s.process, 10*time.Second, func() bool { s.w.api.markBalanced(uid); return true }, func(bool) { again() }, again)
 }
 
@@ -132,22 +171,35 @@ func (s *sharder) serve(req *decide.Request) (res decide.Result) {
 	switch req.Verb {
 	case decide.Read:
 		res.Ring, res.Table = api.ring, api.table
-		for _, l := range api.leases {
-			if l.Ring != "" && api.ring != nil || slices.ContainsFunc(req.Leases, func(ref decide.LeaseRef) bool { return ref.UID == l.UID }) {
-				res.Leases = append(res.Leases, *l)
-			}
-		}
-	case decide.Evict:
-		res.Leases = make([]protocol.Lease, 1)
-		res.Leases[0], res.Outcome = api.updateLease(*req.Lease)
 	case decide.CreateTable:
 		res.Table, res.Outcome = api.createTable(*req.Table)
 	case decide.UpdateTable:
 		res.Table, res.Outcome = api.updateTable(*req.Table)
 	case decide.DeleteTable:
 		res.Outcome = api.deleteTable(req.Table.UID)
-	case decide.DeleteLease:
-		res.Outcome = api.deleteLease(req.Lease.UID)
+	}
+	return res
+}
+
+type leaseResult struct {
+	outcome protocol.Outcome
+	leases  []protocol.Lease
+}
+
+func (s *sharder) serveLeases(req *liveness.Request) (res leaseResult) {
+	api := &s.w.api
+	switch req.Verb {
+	case liveness.Read:
+		for _, l := range api.leases {
+			if l.Ring != "" && req.Namespace != "" || slices.ContainsFunc(req.Known, func(known protocol.Lease) bool { return known.UID == l.UID }) {
+				res.leases = append(res.leases, *l)
+			}
+		}
+	case liveness.Evict:
+		res.leases = make([]protocol.Lease, 1)
+		res.leases[0], res.outcome = api.updateLease(req.Lease)
+	case liveness.Delete:
+		res.outcome = api.deleteLease(req.Lease.UID)
 	}
 	return res
 }

@@ -20,7 +20,7 @@ var (
 )
 
 // recovery bounds the time from the last fault to a balanced ring. The worst chain is a stale watch
-// or a delayed request, work that hangs, an expiry, a settling table and a probation.
+// or a delayed request, work that hangs, an expiry and a settling table.
 const recovery = 16 * lease
 
 func newWorld(seed uint64, tracing bool) *world {

@@ -145,14 +145,16 @@ func (w *world) newProcess(name string) process {
 func (p *process) clock() time.Time { return p.epoch.Add(time.Duration(float64(p.w.now) * p.rate)) }
 
 // setAlarm replaces the process's timer.
-func (p *process) setAlarm(at time.Time, ring func()) {
-	if at.IsZero() || !p.alarm.IsZero() && !p.alarm.After(at) {
-		return // An alarm that is early only costs a Step.
+func (p *process) setAlarm(at time.Time, ring func()) { p.setTimer(&p.alarm, at, ring) }
+
+func (p *process) setTimer(timer *time.Time, at time.Time, ring func()) {
+	if at.IsZero() || !timer.IsZero() && !timer.After(at) {
+		return // An alarm that is early only costs a decision.
 	}
-	p.alarm = at
+	*timer = at
 	p.w.after(max(0, time.Duration(float64(at.Sub(p.clock()))/p.rate))+time.Microsecond, p, func() {
-		if p.alarm.Equal(at) {
-			p.alarm = time.Time{}
+		if timer.Equal(at) {
+			*timer = time.Time{}
 			ring()
 		}
 	})

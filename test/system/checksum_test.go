@@ -141,7 +141,7 @@ var _ = Describe("The checksum controller with 3,000 Secrets", Ordered, func() {
 		Eventually(verify).WithPolling(time.Second).Should(Succeed())
 	})
 
-	It("is back with no move and no restart after the API server was away for longer than every Lease", func() {
+	It("is back with no move and no restart of a shard after the API server was away for longer than every Lease", func() {
 		before := idle()
 		sharderLink.Cut()
 		shardLink.Cut()
@@ -149,9 +149,13 @@ var _ = Describe("The checksum controller with 3,000 Secrets", Ordered, func() {
 		Expect(must(fleet.States(ctx))).To(HaveEach(HaveField("Partitions", 0)))
 		Expect(cluster.Client.Delete(ctx, checksums.ConfigMapOf(namespace, checksums.SecretName(count-1)))).To(Succeed())
 
+		Eventually(sharder.Done()).Should(BeClosed())
+		Expect(sharder.Output()).To(And(ContainSubstring("leader election lost"), Not(ContainSubstring("is forbidden: User"))))
+
 		sharderLink.Intercept(nil)
 		shardLink.Intercept(nil)
 		returned := time.Now()
+		startSharder()
 		Expect(idle()).To(Equal(before))
 		AddReportEntry("Return of the API server to every partition open", time.Since(returned))
 		Eventually(func() float64 {

@@ -1,5 +1,11 @@
 package decide
 
+import (
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/ringshard/ringshard/internal/ring/protocol"
+)
+
 // Reason is the reason of an Event.
 type Reason string
 
@@ -16,7 +22,7 @@ const (
 type Event struct {
 	Reason Reason
 	Shard  string
-	Lease  LeaseRef
+	Lease  protocol.Lease
 }
 
 // Warning reports whether something went wrong.
@@ -33,6 +39,31 @@ func (e Event) Message() string {
 	}[e.Reason]
 }
 
-func (r *Ring) announce(m *member, shard string, reason Reason) {
-	r.events = append(r.events, Event{Reason: reason, Shard: shard, Lease: m.ref()})
+// announce records the rows that have come and gone since an earlier version of the table.
+func (r *Ring) announce(previous *protocol.Table) {
+	had := make(map[types.UID]bool, len(previous.Rows))
+	for _, row := range previous.Rows {
+		had[row.LeaseUID] = true
+		if m := r.leases.Member(row.LeaseUID); m.Row == nil {
+			r.events = append(r.events, Event{Reason: whyGone(m.Lease()), Shard: row.Shard, Lease: *m.Lease()})
+		}
+	}
+	for _, row := range r.table.Rows {
+		if !had[row.LeaseUID] {
+			r.events = append(r.events, Event{Reason: EventJoined, Shard: row.Shard, Lease: *r.leases.Member(row.LeaseUID).Lease()})
+		}
+	}
+}
+
+func whyGone(lease *protocol.Lease) Reason {
+	switch {
+	case lease.Version == "" || !lease.Ended():
+		return EventLost
+	case lease.Evicted == protocol.EvictionUnresponsive:
+		return EventUnresponsive
+	case lease.Evicted != "":
+		return EventDied
+	default:
+		return EventLeft
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
+	"github.com/ringshard/ringshard/internal/shardlease/liveness"
 )
 
 // What the package decides under faults is tested in test/simulation. These are about its cost.
@@ -36,27 +37,33 @@ func atRest(tb testing.TB, now time.Time) (*Ring, []protocol.Lease) {
 			Report: protocol.Report{Table: "t", Held: row.Granted, DrainSeconds: 10},
 		}
 	}
-	r := New()
+	tracker := &liveness.Tracker{}
+	r := New(tracker)
 	r.SeeRing(ring)
 	r.SeeTable(now, table)
-	r.Done(now, r.Step(now).Request, Result{Ring: ring, Table: table, Leases: leases})
-	if d := r.Step(now); d.Request != nil || d.Status.Reason != ReasonBalanced {
+	r.Done(now, r.Decide(now).Request, Result{Ring: ring, Table: table})
+	tracker.Decide(now)
+	tracker.Done(now, protocol.OK, leases)
+	if req, _ := tracker.Decide(now); req != nil {
+		tb.Fatalf("the tracker is not at rest: %+v", req)
+	}
+	if d := r.Decide(now); d.Request != nil || d.Status.Reason != ReasonBalanced {
 		tb.Fatalf("not at rest: %+v", d)
 	}
 	return r, leases
 }
 
-func TestOnlyNewsNeedsAStep(t *testing.T) {
+func TestOnlyNewsNeedsADecision(t *testing.T) {
 	now := time.Unix(1000, 0)
 	r, leases := atRest(t, now)
 	lease := leases[0]
 	lease.Version, lease.Renewal, lease.Report.Generation = "2", 1, 5
-	if r.SeeLease(now, &lease) {
-		t.Error("an ordinary renewal asks for a Step")
+	if r.leases.SeeLease(now, &lease) {
+		t.Error("an ordinary renewal asks for a decision")
 	}
 	lease.Version, lease.Renewal, lease.Report.Leaving = "3", 2, true
-	if !r.SeeLease(now, &lease) {
-		t.Error("a shard that leaves asks for no Step")
+	if !r.leases.SeeLease(now, &lease) {
+		t.Error("a shard that leaves asks for no decision")
 	}
 }
 
@@ -66,14 +73,15 @@ func BenchmarkRenewal(b *testing.B) {
 	for lease := leases[0]; b.Loop(); {
 		lease.Renewal++
 		lease.Version = strconv.FormatInt(lease.Renewal+1, 10)
-		r.SeeLease(now, &lease)
+		r.leases.SeeLease(now, &lease)
 	}
 }
 
-func BenchmarkStep(b *testing.B) {
+func BenchmarkDecide(b *testing.B) {
 	now := time.Unix(1000, 0)
 	r, _ := atRest(b, now)
 	for b.Loop() {
-		r.Step(now)
+		r.leases.Decide(now)
+		r.Decide(now)
 	}
 }

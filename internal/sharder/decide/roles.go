@@ -1,78 +1,59 @@
 package decide
 
 import (
+	"maps"
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/ringshard/ringshard/internal/sharder/planner"
-	"github.com/ringshard/ringshard/internal/shardlease"
+	"github.com/ringshard/ringshard/internal/shardlease/liveness"
 )
 
-// cast gives each member its role in the next plan.
-func (r *Ring) cast(now time.Time, maxPerShard int) {
+// assignRoles gives each member its role in the next plan.
+func (r *Ring) assignRoles(now time.Time) {
 	var delay time.Duration
 	if d := r.ring.Spec.RebalanceDelay; d != nil {
 		delay = d.Duration
 	}
 	// A rollout waits for a leaver, and so its newcomer's delay must not run out meanwhile.
-	if slices.ContainsFunc(r.members, (*member).lingers) {
-		r.lingered = now
-	} else if until := r.lingered.Add(delay); now.Before(until) {
-		r.wakeAt(until)
+	if slices.ContainsFunc(r.leases.Members(), stopping) {
+		r.lastStopping = now
 	}
-	var onProbation []*member
-	room := 0
-	for _, m := range r.members {
-		lease := m.clock.Lease()
-		switch {
-		case m.state == shardlease.Ended:
-			m.role = planner.Ended
-		case m.state != shardlease.Alive, lease.Report.Table != r.table.UID, lease.Namespace != r.table.LeaseNamespace:
-			m.role = planner.Frozen
+	calm := r.alarm.Reached(now, r.lastStopping.Add(delay))
+
+	maps.DeleteFunc(r.established, func(uid types.UID, _ bool) bool { return r.leases.Member(uid) == nil })
+	clear(r.roles)
+	r.leases.EveryRenewal = false
+	for _, m := range r.leases.Members() {
+		switch lease := m.Lease(); {
+		case m.State == liveness.Ended:
+			r.roles[m] = planner.Ended
+		case m.State != liveness.Alive, lease.Report.Table != r.table.UID, lease.Namespace != r.table.LeaseNamespace:
+			r.roles[m] = planner.Frozen
 		case lease.Report.Leaving:
-			m.role = planner.Leaving
-		case r.onProbation(m):
-			m.role = planner.Frozen
-			onProbation = append(onProbation, m)
-		case m.established || m.outlasted(delay) && !now.Before(r.lingered.Add(delay)):
-			m.role, m.established = planner.Active, true
+			r.roles[m] = planner.Leaving
+		case r.established[lease.UID] || calm && outlasted(m, delay):
+			r.roles[m], r.established[lease.UID] = planner.Active, true
 		default:
-			m.role = planner.Newcomer
-		}
-		if m.available() {
-			room += maxPerShard
-			if maxPerShard == 0 {
-				room = r.table.Partitions
-			}
-		}
-	}
-	// A shard that keeps failing is still better than none.
-	if room < r.table.Partitions {
-		for _, m := range onProbation {
-			m.role = planner.Newcomer
+			r.roles[m], r.leases.EveryRenewal = planner.Newcomer, true
 		}
 	}
 }
 
-func (m *member) available() bool { return m.role == planner.Active || m.role == planner.Newcomer }
-
-func (r *Ring) onProbation(m *member) bool {
-	return !m.established && !m.holds() && !m.outlasted(r.history.probation(m.clock.Lease().Shard))
+func (r *Ring) available(m *liveness.Member) bool {
+	return r.roles[m] == planner.Active || r.roles[m] == planner.Newcomer
 }
 
-// expected returns the number of successors that have been standing by, and can join any moment.
-func (r *Ring) expected(now time.Time) (n int) {
-	for i := range r.history {
-		past := &r.history[i]
-		if !now.Before(past.heirUntil) {
-			continue
-		}
-		if slices.ContainsFunc(r.members, func(m *member) bool { return m.available() && m.clock.Lease().Shard == past.shard }) {
-			past.heirUntil = time.Time{}
-			continue
-		}
-		r.wakeAt(past.heirUntil)
-		n++
-	}
-	return n
+// outlasted reports whether the member was seen renewing after it had been there for d. The mere
+// passing of time would also let in a replica that crashed right after it joined.
+func outlasted(m *liveness.Member, d time.Duration) bool {
+	return !m.Renewed().Before(m.Joined.Add(d))
+}
+
+// stopping reports whether the member is leaving, and works on in partitions that wait for their step.
+func stopping(m *liveness.Member) bool {
+	report := &m.Lease().Report
+	return m.State == liveness.Alive && report.Leaving && report.Step > 0 && m.Row != nil && !m.Row.Granted.Empty()
 }

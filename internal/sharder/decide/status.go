@@ -11,7 +11,7 @@ import (
 	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/sharder/planner"
-	"github.com/ringshard/ringshard/internal/shardlease"
+	"github.com/ringshard/ringshard/internal/shardlease/liveness"
 )
 
 // The reasons of the Balanced condition. Only the first goes with True.
@@ -22,7 +22,6 @@ const (
 	ReasonSettling         = "Settling"
 	ReasonShardSilent      = "ShardSilent"
 	ReasonTooFewShards     = "TooFewShards"
-	ReasonAwaitingShard    = "AwaitingSuccessor"
 	ReasonShardStopping    = protocol.ReasonShardStopping
 	ReasonHandingOver      = protocol.ReasonHandingOver
 	ReasonRebalanceDelayed = "RebalanceDelayed"
@@ -46,8 +45,8 @@ type Status struct {
 
 // survey sorts a ring's partitions and members by what they wait for.
 type survey struct {
-	unheld, stranded, moving                                      partition.Set
-	silent, owing, stopping, waiting, blocking, probation, broken []string
+	unheld, stranded, moving                           partition.Set
+	silent, owing, stopping, waiting, blocking, broken []string
 }
 
 func (r *Ring) status(now time.Time, unwritten bool, plan *planner.Plan) (*Status, []time.Duration) {
@@ -61,8 +60,8 @@ func (r *Ring) status(now time.Time, unwritten bool, plan *planner.Plan) (*Statu
 		s.Reason, s.Message = ReasonTableNotWritten, fmt.Sprintf("All partitions are unowned: the sharder cannot make the RingAssignment: %.500v", writeErr)
 		return s, nil
 	}
-	// Before the census, the condition would pass for the trace of an earlier table.
-	if writeErr = r.retry[UpdateTable].err; unwritten && writeErr == nil || r.table.Settling && r.census.table != r.table.UID {
+	// Before the first read, the condition would pass for the trace of an earlier table.
+	if writeErr = r.retry[UpdateTable].err; unwritten && writeErr == nil || r.table.Settling && !r.firstReadDone() {
 		return nil, nil
 	}
 
@@ -78,13 +77,10 @@ func (r *Ring) status(now time.Time, unwritten bool, plan *planner.Plan) (*Statu
 	if unwritten {
 		s.Reason, s.Message = ReasonTableNotWritten, fmt.Sprintf("The sharder cannot update the RingAssignment: %.500v.", writeErr)
 	} else {
-		s.Reason, s.Message = r.explain(now, s, &v, plan)
+		s.Reason, s.Message = r.explain(s, &v, plan)
 	}
 	if s.Unowned > 0 {
 		s.Message = fmt.Sprintf("%d of %d partitions are unowned (%s). %s", s.Unowned, r.table.Partitions, brief(unowned), s.Message)
-	}
-	if len(v.probation) > 0 {
-		s.Message += " On probation after restarting again and again: " + list(v.probation) + "."
 	}
 	if len(v.broken) > 0 {
 		s.Message += " Leases that do not follow the protocol: " + list(v.broken) + "."
@@ -95,41 +91,39 @@ func (r *Ring) status(now time.Time, unwritten bool, plan *planner.Plan) (*Statu
 // survey also counts the shards into s.
 func (r *Ring) survey(s *Status) survey {
 	v := survey{unheld: r.table.Unheld()}
-	for _, m := range r.members {
-		lease := m.clock.Lease()
-		if m.state == shardlease.Ended {
+	for _, m := range r.leases.Members() {
+		lease := m.Lease()
+		if m.State == liveness.Ended {
 			continue
 		}
 		name := lease.Shard
-		if m.row != nil {
-			name = m.row.Shard
+		if m.Row != nil {
+			name = m.Row.Shard
 		} else if lease.Problem != "" {
 			name = lease.Name
 		}
-		if m.genuine {
+		if m.Valid {
 			s.Shards++
 		}
-		if m.available() {
+		if r.available(m) {
 			s.AvailableShards++
 		}
 		switch {
 		case lease.Problem != "":
 			v.broken = append(v.broken, lease.Name+" ("+lease.Problem+")")
-		case m.lingers():
+		case stopping(m):
 			v.stopping = append(v.stopping, name)
-		case m.role == planner.Newcomer:
+		case r.roles[m] == planner.Newcomer:
 			v.waiting = append(v.waiting, name)
-		case m.state == shardlease.Alive && r.onProbation(m):
-			v.probation = append(v.probation, name)
 		}
 		switch {
-		case r.table.Settling && !r.cleared(m):
+		case r.table.Settling && r.blocks(m):
 			v.blocking = append(v.blocking, name)
-		case !m.holds():
-		case m.state != shardlease.Alive:
-			v.silent, v.stranded = append(v.silent, name), v.stranded.Union(m.row.Held())
+		case m.Row == nil || m.Row.Held().Empty():
+		case m.State != liveness.Alive:
+			v.silent, v.stranded = append(v.silent, name), v.stranded.Union(m.Row.Held())
 		default:
-			if moving := m.row.Releasing.Union(lease.Report.Unopened(r.table.UID, m.row)); !moving.Empty() {
+			if moving := m.Row.Releasing.Union(lease.Report.Unopened(r.table.UID, m.Row)); !moving.Empty() {
 				v.owing, v.moving = append(v.owing, name), v.moving.Union(moving)
 			}
 		}
@@ -137,15 +131,13 @@ func (r *Ring) survey(s *Status) survey {
 	return v
 }
 
-func (r *Ring) explain(now time.Time, s *Status, v *survey, plan *planner.Plan) (reason, message string) {
+func (r *Ring) explain(s *Status, v *survey, plan *planner.Plan) (reason, message string) {
 	limit := r.ring.Spec.MaxPartitionsPerShard
 	switch {
 	case len(v.blocking) > 0:
 		return ReasonSettling, "The table is new, and these shards may still be working under an earlier one: " + list(v.blocking) + "."
 	case len(v.silent) > 0:
 		return ReasonShardSilent, "These shards have stopped renewing their Leases or lost them, and their partitions move once the lease duration has passed: " + list(v.silent) + "."
-	case !v.unheld.Empty() && r.expected(now) > 0:
-		return ReasonAwaitingShard, "They are kept for a moment for a restarted shard that has been standing by."
 	case s.AvailableShards == 0:
 		return ReasonNoShards, fmt.Sprintf("No shard is available. Start one with --ring=%s, and check that it may write Leases in namespace %s.", r.ring.Name, r.table.LeaseNamespace)
 	case r.table.Settling:

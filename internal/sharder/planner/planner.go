@@ -48,8 +48,6 @@ type Input struct {
 	MaxPerShard int
 	// Members include every row of the table. Their order breaks ties, and is that of the new rows.
 	Members []Member
-	// Expected is the number of shards that are about to join. Their shares stay free for them.
-	Expected int
 	// Overdue says that the next step has waited long enough for the last.
 	Overdue bool
 }
@@ -65,7 +63,6 @@ type Plan struct {
 
 // taker is a member that has a share.
 type taker struct {
-	// row is nil for an expected shard.
 	row         *protocol.Row
 	role        Role
 	report      *protocol.Report
@@ -75,7 +72,7 @@ type taker struct {
 // Next returns the next table.
 func Next(in Input) Plan {
 	rows := make([]protocol.Row, 0, len(in.Members)) // Never grows: takers point into it.
-	takers := make([]taker, in.Expected, in.Expected+len(in.Members))
+	takers := make([]taker, 0, len(in.Members))
 	var leavers []taker
 	free := partition.First(in.Partitions)
 	shared, coming := in.Partitions, 0

@@ -55,7 +55,6 @@ func TestNext(t *testing.T) {
 		"nor one on another table":          {Input{Members: []Member{reporting(draining, "u", 9), empty}}, "0-3/4-7 -"},
 		"a newcomer waits":                  {Input{Members: []Member{member(Active, "0-7"), member(Newcomer, "")}}, "0-7 -"},
 		"a newcomer inherits everything":    {Input{Members: []Member{member(Active, "0-1"), member(Active, "2-4"), member(Ended, "5-7"), member(Newcomer, "")}}, "0-1 2-4 5-7"},
-		"a share is kept for a successor":   {Input{Expected: 1, Members: []Member{member(Active, "0-3"), member(Ended, "4-7")}}, "0-3"},
 		"a leaver covers what is wanted":    {Input{Members: []Member{member(Active, "0-3"), member(Leaving, "4-7"), empty}}, "0-3 /4-7 -"},
 		"a frozen shard is left alone":      {Input{Members: []Member{member(Frozen, "0-5"), member(Frozen, ""), empty}}, "0-5 - 6-7"},
 		"one step at a time":                {Input{Members: []Member{stepping(Active, "0-7", 2), empty}}, "0-5/6-7 -"},

@@ -40,10 +40,8 @@ func divideUp(a, b int) int { return (a + b - 1) / b }
 // follow counts the partitions of the members that are draining, or have yet to open.
 func (s *step) follow(table types.UID, members []taker) {
 	for _, m := range members {
-		if m.row != nil {
-			unopened := m.report.Unopened(table, m.row)
-			s.moving += m.row.Releasing.Len() + unopened.Len()
-			s.listed += unopened.Intersect(m.report.Listed).Len()
-		}
+		unopened := m.report.Unopened(table, m.row)
+		s.moving += m.row.Releasing.Len() + unopened.Len()
+		s.listed += unopened.Intersect(m.report.Listed).Len()
 	}
 }

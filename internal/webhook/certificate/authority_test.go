@@ -26,7 +26,7 @@ func verify(served *tls.Certificate, bundle []byte, now time.Time) error {
 	return err
 }
 
-// The replicas and the API server each see the Secret before or after a step, in any mix.
+// The replicas and the API server each see the Secret before or after a rotation, in any mix.
 func TestRotationNeedsNoOrder(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)

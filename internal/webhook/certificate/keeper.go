@@ -37,7 +37,7 @@ var expiry = promauto.With(metrics.Registry).NewGauge(prometheus.GaugeOpts{
 	Help: "When the certificate that this replica serves expires.",
 })
 
-// Keeper keeps one replica's serving certificate in step with the Secret, and the Secret valid.
+// Keeper keeps one replica's serving certificate in line with the Secret, and the Secret valid.
 type Keeper struct {
 	secrets  corev1client.SecretInterface
 	host     string
@@ -71,6 +71,9 @@ func (k *Keeper) Bundle() []byte { return k.current.Load().authorities.bundle() 
 
 // Changed tells one receiver that Bundle has changed.
 func (k *Keeper) Changed() <-chan struct{} { return k.changed }
+
+// NeedLeaderElection is false, since every replica serves the webhook.
+func (*Keeper) NeedLeaderElection() bool { return false }
 
 // Start keeps the certificate fresh until ctx ends.
 func (k *Keeper) Start(ctx context.Context) error {

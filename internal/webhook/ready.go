@@ -1,4 +1,4 @@
-package ringready
+package webhook
 
 import (
 	"errors"
@@ -37,9 +37,7 @@ type findings struct {
 	webhookErr   error
 	labelling    labeller.Status
 	// labelled are the resources whose objects may carry the label.
-	labelled    []string
-	unlabelling bool
-	unlabelErr  error
+	labelled []string
 }
 
 // broken reports whether there is a fault whose end nothing would announce.
@@ -70,7 +68,7 @@ func (f findings) condition(ring *v1alpha1.ControllerRing) metav1.Condition {
 		return explain(ReasonLabellingFailed, f.labelling.Err, "The sharder keeps trying; remove what refuses its requests")
 	}
 
-	if !f.labelling.Audited || f.unlabelling {
+	if !f.labelling.Audited || f.labelling.Unlabelling {
 		// A new leader audits again, which casts no doubt on what the last one finished.
 		last := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionReady)
 		if last != nil && last.Status == metav1.ConditionTrue && last.ObservedGeneration == ring.Generation {
@@ -80,8 +78,8 @@ func (f findings) condition(ring *v1alpha1.ControllerRing) metav1.Condition {
 		return ready
 	}
 	ready.Status = metav1.ConditionTrue
-	if f.unlabelErr != nil {
-		return explain(ReasonLabelled, fmt.Errorf("the ring's objects are labelled, but a resource that left it keeps the label: %w", f.unlabelErr),
+	if f.labelling.UnlabelErr != nil {
+		return explain(ReasonLabelled, fmt.Errorf("the ring's objects are labelled, but a resource that left it keeps the label: %w", f.labelling.UnlabelErr),
 			"Let the sharder get, list and patch that resource until this message goes")
 	}
 	ready.Reason, ready.Message = ReasonLabelled, "The webhook is in place and existing objects are labelled"

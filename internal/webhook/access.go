@@ -1,4 +1,4 @@
-package ringready
+package webhook
 
 import (
 	"context"
@@ -6,7 +6,6 @@ import (
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/ringshard/ringshard/internal/ring/placement"
 )
@@ -14,15 +13,15 @@ import (
 // +kubebuilder:rbac:groups=authorization.k8s.io,resources=selfsubjectaccessreviews,verbs=create
 
 // missingRules returns the rights on the ring's resources that the labeller needs and lacks.
-func (c *Controller) missingRules(ctx context.Context, ring *placement.Ring) ([]rbacv1.PolicyRule, error) {
+func (c *reconciler) missingRules(ctx context.Context, ring *placement.Ring) ([]rbacv1.PolicyRule, error) {
 	var missing []rbacv1.PolicyRule
 	for _, kind := range ring.Kinds {
 		rule := rbacv1.PolicyRule{APIGroups: []string{kind.Group}, Resources: []string{kind.Resource.Resource}}
 		for _, verb := range []string{"get", "list", "watch", "patch"} {
-			review, err := c.Access.Create(ctx, &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
+			review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
 				ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Group: kind.Group, Resource: kind.Resource.Resource},
-			}}, metav1.CreateOptions{})
-			if err != nil {
+			}}
+			if err := c.client.Create(ctx, review); err != nil {
 				return nil, fmt.Errorf("asking whether the sharder may %s %s: %w", verb, kind.Resource.GroupResource(), err)
 			}
 			if !review.Status.Allowed {

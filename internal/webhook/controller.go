@@ -1,6 +1,4 @@
-// Package ringready brings up a ring's webhook and labeller, and reports on them in the ring's Ready
-// condition.
-package ringready
+package webhook
 
 import (
 	"context"
@@ -13,13 +11,11 @@ import (
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/labels"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
-	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -31,9 +27,10 @@ import (
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/kube/ringlookup"
+	"github.com/ringshard/ringshard/internal/kube/ringqueue"
 	"github.com/ringshard/ringshard/internal/labeller"
 	"github.com/ringshard/ringshard/internal/ring/placement"
-	"github.com/ringshard/ringshard/internal/webhook"
+	"github.com/ringshard/ringshard/internal/webhook/certificate"
 )
 
 const (
@@ -44,38 +41,27 @@ const (
 	reconcileTimeout = 30 * time.Second
 )
 
-// Controller keeps each ring's webhook configuration, labeller and Ready condition.
-type Controller struct {
-	Lookup         ringlookup.Lookup
-	Access         authorizationclient.SelfSubjectAccessReviewInterface
-	Configurations *webhook.Configurations
-	// BundleChanged says when the configurations need another CA bundle.
-	BundleChanged <-chan struct{}
-	Labeller      *labeller.Labeller
-
-	client client.Client
-	live   client.Reader
+// reconciler keeps each ring's webhook configuration, labeller and Ready condition.
+type reconciler struct {
+	client       client.Client
+	live         client.Reader
+	lookup       ringlookup.Lookup
+	certificates *certificate.Keeper
+	labeller     *labeller.Labeller
+	// namespace and url are those of Options.
+	namespace, url string
 	// start is set before the first reconcile. What it starts outlives the reconcile.
-	start func(*v1alpha1.ControllerRing, *placement.Ring) *job
+	start func(ring *v1alpha1.ControllerRing, resolved *placement.Ring, left []string) *labeller.Run
 
-	mu   sync.Mutex // Guards the map. A job belongs to the reconcile of its ring.
-	jobs map[string]*job
-}
-
-// CacheByObject returns what the Controller needs in its manager's cache options.
-func CacheByObject() map[client.Object]cache.ByObject {
-	ours, err := labels.Parse(v1alpha1.LabelRing)
-	utilruntime.Must(err)
-	return map[client.Object]cache.ByObject{&admissionregistrationv1.MutatingWebhookConfiguration{}: {Label: ours}}
+	mu   sync.Mutex // Guards the map. A Run belongs to the reconcile of its ring.
+	runs map[string]*labeller.Run
 }
 
 // +kubebuilder:rbac:groups=ringshard.dev,resources=controllerrings,verbs=get;list;watch
 // +kubebuilder:rbac:groups=ringshard.dev,resources=controllerrings/status,verbs=patch
 
-// AddTo adds the Controller to a manager.
-func (c *Controller) AddTo(mgr manager.Manager) error {
-	c.client, c.live, c.jobs = mgr.GetClient(), mgr.GetAPIReader(), map[string]*job{}
-	return builder.ControllerManagedBy(mgr).Named("ringready").
+func (c *reconciler) addTo(mgr manager.Manager) error {
+	return builder.ControllerManagedBy(mgr).Named("webhook").
 		For(&v1alpha1.ControllerRing{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: needsReconcile})).
 		WatchesMetadata(&admissionregistrationv1.MutatingWebhookConfiguration{}, handler.EnqueueRequestsFromMapFunc(ringOfConfiguration)).
 		WatchesRawSource(source.Func(c.connect)).
@@ -87,41 +73,37 @@ func (c *Controller) AddTo(mgr manager.Manager) error {
 		Complete(c)
 }
 
-// needsReconcile leaves out the status that the sharder's other controller writes.
+// needsReconcile leaves out the status that the sharder controller writes.
 func needsReconcile(e event.UpdateEvent) bool {
 	old, ring := e.ObjectOld.(*v1alpha1.ControllerRing), e.ObjectNew.(*v1alpha1.ControllerRing)
 	return old.UID != ring.UID || old.Generation != ring.Generation || !equality.Semantic.DeepEqual(ownStatus(old), ownStatus(ring))
 }
 
 func ringOfConfiguration(_ context.Context, configuration client.Object) []reconcile.Request {
-	if ring, ok := webhook.RingOf(configuration.GetName()); ok && configuration.GetLabels()[v1alpha1.LabelRing] == ring {
-		return []reconcile.Request{requestFor(ring)}
+	if ring := configuration.GetLabels()[v1alpha1.LabelRing]; configuration.GetName() == ConfigurationName(ring) {
+		return []reconcile.Request{ringqueue.Request(ring)}
 	}
 	return nil
 }
 
-func requestFor(ring string) reconcile.Request {
-	return reconcile.Request{NamespacedName: client.ObjectKey{Name: ring}}
-}
-
-// connect ties the jobs and the CA bundle to the controller's lifetime and queue.
-func (c *Controller) connect(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-	c.start = func(ring *v1alpha1.ControllerRing, resolved *placement.Ring) *job {
-		return c.startJob(ctx, ring, resolved, func() { queue.Add(requestFor(ring.Name)) })
+// connect ties the labellers and the CA bundle to the controller's lifetime and queue.
+func (c *reconciler) connect(ctx context.Context, queue ringqueue.Queue) error {
+	c.start = func(ring *v1alpha1.ControllerRing, resolved *placement.Ring, left []string) *labeller.Run {
+		return c.labeller.Start(ctx, ring, resolved, left, func() { queue.Add(ringqueue.Request(ring.Name)) })
 	}
 	go func() {
 		for {
 			select {
 			case <-ctx.Done():
 				return
-			case <-c.BundleChanged:
+			case <-c.certificates.Changed():
 			}
 			var rings v1alpha1.ControllerRingList
 			if err := c.client.List(ctx, &rings); err != nil {
 				continue // The cache has not started, so every ring is yet to be reconciled.
 			}
 			for _, ring := range rings.Items {
-				queue.Add(requestFor(ring.Name))
+				queue.Add(ringqueue.Request(ring.Name))
 			}
 		}
 	}()
@@ -129,14 +111,12 @@ func (c *Controller) connect(ctx context.Context, queue workqueue.TypedRateLimit
 }
 
 // Reconcile brings up one ring, or takes down what a deleted ring left.
-func (c *Controller) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+func (c *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	// The status is read back as a record of what was labelled, so a cached copy will not do.
 	ring := &v1alpha1.ControllerRing{}
 	err := c.live.Get(ctx, req.NamespacedName, ring)
 	if apierrors.IsNotFound(err) || err == nil && ring.DeletionTimestamp != nil {
-		c.replaceJob(req.Name, nil)
-		labeller.ForgetRing(req.Name)
-		return reconcile.Result{}, c.Configurations.Remove(ctx, req.Name)
+		return reconcile.Result{}, c.takeDown(ctx, req.Name)
 	} else if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -157,19 +137,33 @@ func (c *Controller) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	}
 }
 
-// bringUp does as much for the ring as is safe, and says what it found.
-func (c *Controller) bringUp(ctx context.Context, ring *v1alpha1.ControllerRing) (findings, error) {
+// takeDown undoes bringUp, but leaves the labels on the objects.
+func (c *reconciler) takeDown(ctx context.Context, ring string) error {
+	c.setRun(ring, nil)
+	labeller.ForgetRing(ring)
+	configuration := &admissionregistrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: ConfigurationName(ring)}}
+	return client.IgnoreNotFound(c.client.Delete(ctx, configuration))
+}
+
+// bringUp does as much for the ring as is safe, and says what it found. All labelling starts here:
+// without it a ring has no webhook and no labeller, and needs no rights on its resources.
+func (c *reconciler) bringUp(ctx context.Context, ring *v1alpha1.ControllerRing) (findings, error) {
 	found := findings{labelled: ring.Status.LabelledResources}
-	current := c.job(ring.Name)
-	if current != nil && !sameLabels(current.ring, ring) {
-		current = c.replaceJob(ring.Name, nil)
+	// running is what the ring's labeller works with, if it has one that may go on.
+	var running *placement.Ring
+	if run := c.run(ring.Name); run != nil {
+		if started, resolved := run.Ring(); sameLabels(started, ring) {
+			running = resolved
+		} else {
+			c.setRun(ring.Name, nil)
+		}
 	}
 
 	var resolved *placement.Ring
-	resolved, found.resolveErr = c.Lookup.Resolve(ctx, ring)
+	resolved, found.resolveErr = c.lookup.Resolve(ctx, ring)
 	if errors.Is(found.resolveErr, ringlookup.ErrDiscovery) {
-		if current != nil { // The CA bundle may have changed.
-			found.webhookErr = c.Configurations.Ensure(ctx, ring, current.resolved)
+		if running != nil { // The CA bundle may have changed.
+			found.webhookErr = c.configure(ctx, ring, running)
 		}
 		return found, nil
 	}
@@ -179,31 +173,37 @@ func (c *Controller) bringUp(ctx context.Context, ring *v1alpha1.ControllerRing)
 	}
 
 	// A resource goes on record before any of its objects can get the label.
-	found.labelled = withResources(found.labelled, resolved)
+	inRing := sets.New[string]()
+	for _, kind := range resolved.Kinds {
+		inRing.Insert(kind.Resource.GroupResource().String())
+	}
+	labelled := inRing.Union(sets.New(found.labelled...))
+	found.labelled = sets.List(labelled)
 	if !slices.Equal(found.labelled, ring.Status.LabelledResources) {
 		if err := c.writeStatus(ctx, ring, found.condition(ring), found.labelled); err != nil {
 			return found, err
 		}
 	}
-	found.webhookErr = c.Configurations.Ensure(ctx, ring, resolved)
+	found.webhookErr = c.configure(ctx, ring, resolved)
 	if apierrors.IsConflict(found.webhookErr) {
 		return found, found.webhookErr
 	}
 
 	// Without rights on one resource, a main object could be labelled ahead of its children.
 	if len(found.missingRules) > 0 || errors.Is(found.resolveErr, placement.ErrInvalidSelector) {
-		c.replaceJob(ring.Name, nil)
+		c.setRun(ring.Name, nil)
 		return found, nil
 	}
-	if current == nil || !reflect.DeepEqual(current.resolved, resolved) {
-		c.replaceJob(ring.Name, nil)
-		current = c.replaceJob(ring.Name, c.start(ring.DeepCopy(), resolved))
+	if !reflect.DeepEqual(running, resolved) {
+		var left []string
+		if found.resolveErr == nil { // In a ring with a typing error, a resource may only seem to have left.
+			left = sets.List(labelled.Difference(inRing))
+		}
+		c.setRun(ring.Name, nil)
+		c.setRun(ring.Name, c.start(ring.DeepCopy(), resolved, left))
 	}
-	found.labelling = current.run.Status()
-	if found.resolveErr == nil {
-		// In a ring with a typing error, a resource may only seem to have left.
-		found.labelled, found.unlabelling, found.unlabelErr = current.unlabel(found.labelled)
-	}
+	found.labelling = c.run(ring.Name).Status()
+	found.labelled = sets.List(labelled.Delete(found.labelling.Unlabelled...))
 	return found, nil
 }
 
@@ -214,21 +214,20 @@ func sameLabels(a, b *v1alpha1.ControllerRing) bool {
 		equality.Semantic.DeepEqual(a.Spec.NamespaceSelector, b.Spec.NamespaceSelector)
 }
 
-func (c *Controller) job(ring string) *job {
+func (c *reconciler) run(ring string) *labeller.Run {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.jobs[ring]
+	return c.runs[ring]
 }
 
-// replaceJob stops the ring's job, and returns next, which may be nil.
-func (c *Controller) replaceJob(ring string, next *job) *job {
-	if old := c.job(ring); old != nil {
-		old.stop()
+// setRun stops the ring's labeller, and puts next in its place, which may be nil.
+func (c *reconciler) setRun(ring string, next *labeller.Run) {
+	if old := c.run(ring); old != nil {
+		old.Stop()
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.jobs[ring] = next; next == nil {
-		delete(c.jobs, ring)
+	if c.runs[ring] = next; next == nil {
+		delete(c.runs, ring)
 	}
-	return next
 }

@@ -1,4 +1,4 @@
-package ringready
+package webhook
 
 import (
 	"context"
@@ -33,7 +33,7 @@ func ownStatus(ring *v1alpha1.ControllerRing) status {
 }
 
 // writeStatus applies this package's part of the status, and copies the result into ring.
-func (c *Controller) writeStatus(ctx context.Context, ring *v1alpha1.ControllerRing, ready metav1.Condition, labelled []string) error {
+func (c *reconciler) writeStatus(ctx context.Context, ring *v1alpha1.ControllerRing, ready metav1.Condition, labelled []string) error {
 	next := ownStatus(ring)
 	next.ObservedGeneration, next.LabelledResources = ring.Generation, labelled
 	changed := meta.SetStatusCondition(&next.Conditions, ready)

@@ -1,7 +1,4 @@
-// Package shardlease decides whether a membership is alive. It goes by the observer's own clock
-// since it last saw the Lease renewed, never by the times written in the Lease, so the wall clocks
-// of shards do not matter. It does no I/O, and is told the time.
-package shardlease
+package liveness
 
 import (
 	"time"
@@ -32,7 +29,8 @@ func (s State) String() string {
 	return [...]string{"Alive", "Late", "Expired", "Missing", "Lingering", "Ended"}[s]
 }
 
-// Clock follows one membership, which is one Lease UID.
+// Clock follows one membership, which is one Lease UID. It goes by the time since the observer last
+// saw the Lease renewed, never by the times written in it, so the wall clocks of shards do not matter.
 type Clock struct {
 	lease protocol.Lease
 	// duration is the longest one seen, so that an edit of the Lease cannot cut a wait short.
@@ -106,9 +104,9 @@ func (c *Clock) endBy(t time.Time) {
 	}
 }
 
-// State returns the state at now, and when it next changes if nothing more is observed. That time
+// StateAt returns the state at now, and when it next changes if nothing more is observed. That time
 // is zero if it never does.
-func (c *Clock) State(now time.Time) (state State, until time.Time) {
+func (c *Clock) StateAt(now time.Time) (state State, until time.Time) {
 	switch {
 	case c.endsAt.IsZero():
 	case now.Before(c.endsAt):

@@ -6,6 +6,7 @@ import (
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 
+	"github.com/ringshard/ringshard/internal/labeller"
 	"github.com/ringshard/ringshard/internal/ring/placement"
 )
 
@@ -30,7 +31,7 @@ func matchConditions(ring *placement.Ring) []admissionregistrationv1.MatchCondit
 		}
 	}
 	expression := fmt.Sprintf(`request.operation == "CREATE" || (request.?options.?fieldManager.orValue("") != %q && (%s))`,
-		LabellerFieldManager, strings.Join(changes, " || "))
+		labeller.FieldManager, strings.Join(changes, " || "))
 	return []admissionregistrationv1.MatchCondition{{Name: "may-change-partition", Expression: expression}}
 }
 

@@ -1,4 +1,4 @@
-package shardlease
+package liveness
 
 import (
 	"strconv"
@@ -45,7 +45,7 @@ func TestStates(t *testing.T) {
 		clock.Observe(at(0), version(9, 1))
 		c.then(&clock)
 		for seconds, want := range c.want {
-			if got, _ := clock.State(at(seconds)); got != want {
+			if got, _ := clock.StateAt(at(seconds)); got != want {
 				t.Errorf("%s: at %d s it is %s, want %s", name, seconds, got, want)
 			}
 		}
@@ -55,7 +55,7 @@ func TestStates(t *testing.T) {
 func TestNeverExpiresEarlyAndAnnouncesEachChange(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		clock, now, latest, latestAt := Expect(*version(1, 0)), 0, 0, 0
-		for range rapid.IntRange(1, 30).Draw(t, "steps") {
+		for range rapid.IntRange(1, 30).Draw(t, "rounds") {
 			if v := rapid.IntRange(0, 20).Draw(t, "version"); v > 0 {
 				lease := version(v, int64(v))
 				lease.Duration = rapid.SampledFrom([]time.Duration{time.Second, duration}).Draw(t, "edited duration")
@@ -64,13 +64,13 @@ func TestNeverExpiresEarlyAndAnnouncesEachChange(t *testing.T) {
 				}
 			}
 			now += rapid.IntRange(0, 12).Draw(t, "seconds")
-			state, until := clock.State(at(now))
+			state, until := clock.StateAt(at(now))
 			if (state == Expired) != (latest > 0 && now-latestAt >= 10) {
 				t.Fatalf("%s, %d s after the latest version", state, now-latestAt)
 			}
 			if !until.IsZero() {
-				before, _ := clock.State(until.Add(-1))
-				if after, _ := clock.State(until); before != state || after == state {
+				before, _ := clock.StateAt(until.Add(-1))
+				if after, _ := clock.StateAt(until); before != state || after == state {
 					t.Fatalf("%s is said to end at %s, but is %s before and %s then", state, until, before, after)
 				}
 			}
