@@ -73,13 +73,13 @@ var _ = Describe("A graceful hand-over", func() {
 
 		for _, leaver := range old {
 			share := leaver.open()
-			heir := r.start("new"+leaver.name, long)
-			Eventually(r.status).Should(And(HavePrefix("4/4 RebalanceDelayed"), ContainSubstring(heir.name)))
-			Expect(heir.count()).To(BeZero())
+			newcomer := r.start("new"+leaver.name, long)
+			Eventually(r.status).Should(And(HavePrefix("4/4 RebalanceDelayed"), ContainSubstring(newcomer.name)))
+			Expect(newcomer.count()).To(BeZero())
 			leaver.leave()
-			Eventually(heir.open).Should(Equal(share))
+			Eventually(newcomer.open).Should(Equal(share))
 			Eventually(r.status).Should(HavePrefix("3/3 Balanced"))
-			Expect(heir.gains()).To(Equal(share.Len()))
+			Expect(newcomer.gains()).To(Equal(share.Len()))
 		}
 	})
 

@@ -78,7 +78,8 @@ func (m *Member) owe(now time.Time, due partition.Set) {
 	}
 }
 
-// eviction has every ground for ending a membership. It returns the one that holds now, if any.
+// eviction has every ground for ending a membership, and returns the one that holds now, if any. A
+// ground must prove that the shard has stopped, or else have a wait in Clock.Observe.
 func (m *Member) eviction(now time.Time, alarm *Alarm) protocol.Eviction {
 	if m.State == Expired && m.checked {
 		return protocol.EvictionExpired
