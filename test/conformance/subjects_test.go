@@ -85,6 +85,8 @@ func withShardBuilder(mgr manager.Manager, p program) error {
 }
 
 // describeSubjects declares the specs of body once for each subject. --ginkgo.label-filter picks one.
+//
+//nolint:unparam // As with Describe, the result lets it be called at the top level.
 func describeSubjects(topic string, body func(*subject)) bool {
 	return Describe(topic, func() {
 		for _, s := range subjects {

@@ -86,7 +86,8 @@ var _ = describeSubjects("A transform", func(s *subject) {
 
 		It("can drop the resource version", func() {
 			t.each(func(k *kind) {
-				k.Expect(k.mustGet(k.cache, typed, "a").GetResourceVersion() == "").To(Equal(want(k, true)))
+				dropped := k.mustGet(k.cache, typed, "a").GetResourceVersion() == ""
+				k.Expect(dropped).To(Equal(want(k, true)))
 			})
 		})
 	})
