@@ -9,18 +9,14 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
-	"github.com/ringshard/ringshard/internal/ring/protocol"
-	"github.com/ringshard/ringshard/pkg/shard"
 )
 
 // inSteps is a controller for which two partitions, of one Secret and one ConfigMap each, make a step.
@@ -77,29 +73,6 @@ var _ = Describe("A large move", func() {
 		Expect(ring.journal.all()).To(HaveLen(len(all) + len(all)/2))
 	})
 
-	It("is reported as listed while the handlers are still being told of it", func() {
-		ring.start("a", inSteps)
-		ring.reconciledByHolders(all)
-		proceed, release := barrier()
-		ring.start("b", func(s *testShard) error {
-			slow := predicate.NewPredicateFuncs(func(client.Object) bool { <-proceed; return true })
-			return shard.NewControllerManagedBy(s.Manager).For(&corev1.Secret{}).WithEventFilter(slow).
-				Complete(s.recorder(&corev1.Secret{}, nil))
-		})
-		report := func() (protocol.Report, error) {
-			lease := &coordinationv1.Lease{}
-			key := client.ObjectKey{Namespace: ring.spec.LeaseNamespace, Name: protocol.LeaseName(ring.name, "b")}
-			if err := api.Get(ctx, key, lease); err != nil {
-				return protocol.Report{}, err
-			}
-			return protocol.ParseReport(lease.Annotations[protocol.AnnotationReport])
-		}
-		Eventually(report).Should(Satisfy(func(r protocol.Report) bool { return !r.Listed.Empty() && r.Loading == r.Listed }))
-		release()
-		ring.reconciledByHolders(all)
-		Eventually(report).Should(Satisfy(func(r protocol.Report) bool { return r.Listed.Empty() }))
-	})
-
 	It("opens what is granted all at once a step at a time", func() {
 		a := ring.start("a", secretsController(nil))
 		ring.reconciledByHolders(all)
@@ -139,26 +112,6 @@ var _ = Describe("A large move", func() {
 		Eventually(since).Should(ContainElement(callTo("a", all[0])))
 		release()
 		a.stop()
-		ring.reconciledByHolders(all)
-	})
-
-	It("keeps a new shard from being ready until a stopping one has handed over", func() {
-		a := ring.start("a", inSteps, drainTimeout(time.Minute))
-		ring.reconciledByHolders(all)
-		slow, hold, release := holdingLists()
-		b := ring.start("b", inSteps, slow)
-		ring.reconciledByHolders(all)
-
-		hold()
-		a.forget()
-		a.cancel()
-		Eventually(balanced).Should(HavePrefix("Stopping: a."))
-		c := ring.start("c", inSteps, drainTimeout(time.Minute))
-		Eventually(c.ready).Should(MatchError(ContainSubstring("another shard is stopping")))
-		Expect(b.ready()).To(Succeed())
-		release()
-		a.stop()
-		Eventually(c.ready).Should(Succeed())
 		ring.reconciledByHolders(all)
 	})
 

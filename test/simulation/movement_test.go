@@ -167,15 +167,14 @@ func (w *world) askForSteps() {
 	w.runFor(lease)
 }
 
-// expectSteps lets time pass, and fails if more than one step is ever waiting for its list, or more
-// than two are closed.
+// expectSteps lets time pass, and fails if more than one step is ever closed.
 func (w *world) expectSteps(d time.Duration) {
 	for end := w.now + d; w.now < end && w.violation == nil; w.runFor(time.Millisecond) {
-		closed, listed := partition.First(60), partition.Set{}
+		closed := partition.First(60)
 		for _, s := range w.shards {
-			closed, listed = closed.Minus(s.open().Minus(s.loading)), listed.Union(s.listed)
+			closed = closed.Minus(s.open().Minus(s.loading))
 		}
-		if closed.Minus(listed).Len() > stepSize || closed.Len() > 2*stepSize {
+		if closed.Len() > stepSize {
 			w.fail("partitions [%s] are closed at once", closed)
 		}
 	}

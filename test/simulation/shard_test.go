@@ -12,7 +12,7 @@ import (
 
 const (
 	gain     = "partition gained"
-	loadTime = 500 * time.Millisecond
+	loadTime = 375 * time.Millisecond
 )
 
 var errNetwork = errors.New("no answer")
@@ -41,8 +41,8 @@ type shard struct {
 	grant membership.Grant
 	jobs  []*job
 	// stepSize is the step that it asks for. Only a shard that asks for one takes time to load.
-	stepSize        int
-	loading, listed partition.Set
+	stepSize int
+	loading  partition.Set
 	// onTheWire are partitions with a write that has not landed yet. It outlives the process.
 	onTheWire []int
 }
@@ -176,19 +176,14 @@ func (s *shard) load(set partition.Set) {
 		takes = s.w.upTo(pick(s.w, loadTime, loadTime, lease))
 	}
 	s.loading = s.loading.Union(set)
-	s.w.after(takes*3/4, &s.process, func() {
-		s.listed = s.listed.Union(set.Intersect(s.loading))
-		s.decide()
-	})
 	s.w.after(takes, &s.process, func() {
-		s.loading, s.listed = s.loading.Minus(set), s.listed.Minus(set)
+		s.loading = s.loading.Minus(set)
 		s.decide()
 	})
 }
 
 func (s *shard) Progress() membership.Progress {
-	loading := s.loading.Intersect(s.grant.Partitions)
-	return membership.Progress{Loading: loading, Listed: s.listed.Intersect(loading), Step: s.stepSize}
+	return membership.Progress{Loading: s.loading.Intersect(s.grant.Partitions), Step: s.stepSize}
 }
 
 func (s *shard) startJob(p int) {

@@ -71,9 +71,10 @@ func TestLease(t *testing.T) {
 }
 
 func TestReportOfAMoveInSteps(t *testing.T) {
+	// Shards of the first release also report "listed".
 	const text = `{"table":"t","generation":1,"held":"0-3","loading":"2-3,7","listed":"3","step":2,"drainSeconds":10}`
 	report, err := ParseReport(text)
-	if err != nil || report.String() != text || report.Step != 2 || report.Listed != partition.Of(3) {
+	if err != nil || report.String() != strings.Replace(text, `"listed":"3",`, "", 1) || report.Step != 2 {
 		t.Fatalf("read as %v, %v", report, err)
 	}
 	if got := report.Unopened("t", &Row{Granted: partition.First(5)}); got != partition.Of(2, 3, 4) {

@@ -20,8 +20,6 @@ type Report struct {
 	Held partition.Set `json:"held"`
 	// Loading are the held partitions in which work cannot start yet.
 	Loading partition.Set `json:"loading,omitzero"`
-	// Listed are the loading partitions whose objects have been read already.
-	Listed partition.Set `json:"listed,omitzero"`
 	// Step asks the sharder to revoke at most this many partitions at a time. Zero is for no limit.
 	Step int32 `json:"step,omitempty"`
 	// DrainSeconds is the shard's drain timeout, rounded up.

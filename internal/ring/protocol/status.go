@@ -12,22 +12,11 @@ const (
 	ReasonShardStopping = "ShardStopping"
 )
 
-// ShardStopping reports whether the ring's status says that a shard is leaving in steps. ring may be nil.
-func ShardStopping(ring *v1alpha1.ControllerRing) bool {
-	return balancedReason(ring) == ReasonShardStopping
-}
-
 // HandingOver reports whether the ring's status says that partitions are moving. ring may be nil.
 func HandingOver(ring *v1alpha1.ControllerRing) bool {
-	return balancedReason(ring) == ReasonHandingOver || ShardStopping(ring)
-}
-
-func balancedReason(ring *v1alpha1.ControllerRing) string {
 	if ring == nil {
-		return ""
+		return false
 	}
-	if balanced := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionBalanced); balanced != nil {
-		return balanced.Reason
-	}
-	return ""
+	balanced := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionBalanced)
+	return balanced != nil && (balanced.Reason == ReasonHandingOver || balanced.Reason == ReasonShardStopping)
 }

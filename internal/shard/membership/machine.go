@@ -23,7 +23,6 @@ type Machine struct {
 	ring     *v1alpha1.ControllerRing
 	table    *protocol.Table
 	stopping bool
-	rollout  rolloutWait
 
 	// current is the present membership, or nil.
 	current *membership
@@ -113,7 +112,6 @@ func (m *Machine) Decide(now time.Time) Decision {
 	m.wake = time.Time{}
 	m.checkFence(now)
 	m.checkLeaving(now)
-	m.checkRolloutWait(now)
 	m.follow(now)
 	if m.failure != nil {
 		m.writableUntil.Store(nil)
@@ -236,7 +234,6 @@ func (m *Machine) report() protocol.Report {
 	report := protocol.Report{
 		Held:         m.held,
 		Loading:      m.progress.Loading,
-		Listed:       m.progress.Listed,
 		Step:         int32(m.progress.Step),
 		DrainSeconds: int32((m.opts.DrainTimeout + time.Second - 1) / time.Second),
 		Leaving:      m.current != nil && m.current.leaving,
@@ -276,7 +273,7 @@ func (m *Machine) Waiting() (standby bool, why error) {
 	case m.grant.Fenced:
 		return false, errors.New("the shard has fenced itself: its Lease was lost, or not renewed in time")
 	case m.current != nil && !m.current.leaving:
-		return false, m.rollout.waiting()
+		return false, nil
 	case m.current != nil || !m.held.Empty():
 		return false, errors.New("the shard is ending its earlier membership")
 	}

@@ -115,7 +115,6 @@ func (m *Machine) join(now time.Time) *Request {
 		return &Request{Verb: Claim, Lease: lease}
 	}
 	m.link.mayHaveJoined = true
-	m.beginRolloutWait(now)
 	return &Request{Verb: Create, Lease: m.stamp(now, lease)}
 }
 
@@ -234,7 +233,6 @@ func (m *Machine) lose() {
 // standBy takes note of a Lease that is in the way, and sets when to look at it again.
 func (m *Machine) standBy(now time.Time, other *protocol.Lease, longest time.Duration) {
 	l := &m.link
-	m.rollout.end() // A process that stands by is ready, and must stay so when it takes over.
 	if l.other == nil || l.other.UID != other.UID {
 		l.otherDropped = false
 	}

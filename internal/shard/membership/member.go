@@ -145,6 +145,6 @@ func (m *Member) WriteInDoubt(set partition.Set) {
 	m.Wake()
 }
 
-// Ready returns nil if the shard is a member that waits for no leaver, or stands by for a process of the
+// Ready returns nil if the shard is a member, or stands by for a process of the
 // same name. Otherwise it returns what the shard waits for.
 func (m *Member) Ready() error { return *m.ready.Load() }

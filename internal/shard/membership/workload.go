@@ -26,8 +26,6 @@ type Grant struct {
 type Progress struct {
 	// Loading are the granted partitions that are not ready for work yet.
 	Loading partition.Set
-	// Listed are those of them whose objects have been read already.
-	Listed partition.Set
 	// Step is the most partitions that should be taken away at a time, or 0 for no limit. A workload
 	// that sets it goes on working after a stop, until its partitions have been revoked.
 	Step int
@@ -44,7 +42,7 @@ type Workload interface {
 	// any: those outside it, and those inside it too while it is fenced. The workload calls
 	// Member.Wake when the set shrinks.
 	Busy() partition.Set
-	// Progress is asked at each Wake. The workload calls Member.Wake when Loading shrinks or Listed grows.
+	// Progress is asked at each Wake. The workload calls Member.Wake when Loading shrinks.
 	Progress() Progress
 	// Abort cancels the work that is running in the given partitions.
 	Abort(partition.Set)

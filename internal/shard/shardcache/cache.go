@@ -45,7 +45,7 @@ func (t *Stays) same(o *Stays) partition.Set {
 
 // Owner is the shard that a Cache serves. Its methods are called under no lock of the cache.
 type Owner interface {
-	// Advanced says that Listed or Loaded may have grown.
+	// Advanced says that Loaded may have grown.
 	Advanced()
 	// Step returns about how many partitions to list at a time, or 0 for all.
 	Step() int
@@ -68,10 +68,10 @@ type Cache struct {
 }
 
 type progress struct {
-	// listed is what the store has, and loaded what the handlers have seen too.
-	listed, loaded Stays
-	synced         bool
-	lastErr        error
+	// loaded is what the store has and the handlers have seen.
+	loaded  Stays
+	synced  bool
+	lastErr error
 }
 
 // New returns a cache that holds nothing yet. opts must have HTTPClient, Scheme and Mapper.
@@ -115,21 +115,12 @@ func (c *Cache) Want(want *Stays) {
 // gained, and whose objects every handler has been given. An informer that has not synced yet has no
 // readers and does not count: it syncs only with all that is wanted then.
 func (c *Cache) Loaded() partition.Set {
-	return c.everywhere(func(p *progress) *Stays { return &p.loaded })
-}
-
-// Listed is Loaded, but does not wait for the handlers.
-func (c *Cache) Listed() partition.Set {
-	return c.everywhere(func(p *progress) *Stays { return &p.listed })
-}
-
-func (c *Cache) everywhere(stage func(*progress) *Stays) partition.Set {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	reached := c.want.Held()
 	for _, p := range c.informers {
 		if p.synced {
-			reached = reached.Intersect(stage(p).same(c.want))
+			reached = reached.Intersect(p.loaded.same(c.want))
 		}
 	}
 	return reached
@@ -139,8 +130,8 @@ func (c *Cache) everywhere(stage func(*progress) *Stays) partition.Set {
 func (c *Cache) Density() (objects float64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for i, p := range c.informers {
-		if partitions := p.listed.Held().Len(); partitions > 0 {
+	for i := range c.informers {
+		if partitions := i.held.Load(); partitions > 0 {
 			objects += float64(i.size.Load()) / float64(partitions)
 		}
 	}
@@ -202,12 +193,6 @@ func (c *Cache) markLoaded(i *informer, have *Stays) {
 	}
 	c.mu.Unlock()
 	c.owner.Advanced()
-}
-
-func (c *Cache) setListed(i *informer, have *Stays) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.informers[i].listed = *have
 }
 
 // setProblem takes nil once the informer can read again.

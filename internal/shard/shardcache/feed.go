@@ -115,7 +115,7 @@ func (f *feed) drop() *Stays {
 			f.watch.stop()
 		}
 	})
-	f.cache.setListed(f.informer, &f.view.have)
+	f.held.Store(int64(f.view.have.Held().Len()))
 	return want
 }
 
@@ -213,8 +213,7 @@ func (f *feed) listEnded(ctx context.Context, err error) {
 	})
 	f.stale = false
 	have := f.view.have
-	f.cache.setListed(f.informer, &have)
-	f.cache.owner.Advanced()
+	f.held.Store(int64(have.Held().Len()))
 	f.afterHandlers(func() { f.cache.markLoaded(f.informer, &have) })
 }
 

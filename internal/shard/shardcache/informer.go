@@ -33,8 +33,8 @@ type informer struct {
 	reflector   *toolscache.Reflector
 	synced      latch
 	wantChanged chan struct{}
-	// size is the view's, for readers that must not wait for mu.
-	size atomic.Int64
+	// size and held count the view's objects and partitions, for readers that must not wait for mu.
+	size, held atomic.Int64
 
 	// mu guards the fields below. It makes a change to the store and its notifications atomic.
 	mu        sync.Mutex

@@ -57,7 +57,7 @@ func (s workload) Progress() membership.Progress {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	loading := s.grant.Partitions.Minus(s.holdings.Loaded())
-	return membership.Progress{Loading: loading, Listed: loading.Intersect(s.local.Listed()), Step: s.Step()}
+	return membership.Progress{Loading: loading, Step: s.Step()}
 }
 
 func (s workload) Step() int {

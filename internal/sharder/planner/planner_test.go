@@ -37,11 +37,6 @@ func stepping(role Role, row string, step int32, loading ...int) Member {
 	return m
 }
 
-func listed(m Member, partitions ...int) Member {
-	m.Report.Listed = partition.Of(partitions...)
-	return m
-}
-
 func TestNext(t *testing.T) {
 	draining, empty := member(Active, "0-3/4-7"), member(Active, "")
 	for name, c := range map[string]struct {
@@ -63,9 +58,6 @@ func TestNext(t *testing.T) {
 		"and for the grant to be seen":      {Input{Members: []Member{stepping(Active, "0-5", 2), member(Active, "6-7")}}, "0-5 6-7"},
 		"and for the load":                  {Input{Members: []Member{stepping(Active, "0-5", 2), stepping(Active, "6-7", 0, 6, 7)}}, "0-5 6-7"},
 		"and follows that":                  {Input{Members: []Member{stepping(Active, "0-5", 2), stepping(Active, "6-7", 0)}}, "0-3/4-5 6-7"},
-		"or the list alone":                 {Input{Members: []Member{stepping(Active, "0-5", 1), listed(stepping(Active, "6-7", 0, 7), 7)}}, "0-4/5 6-7"},
-		"but leads by one step only":        {Input{Members: []Member{stepping(Active, "0-5", 1), listed(stepping(Active, "6-7", 0, 6, 7), 6, 7)}}, "0-5 6-7"},
-		"listed counts only if loading":     {Input{Members: []Member{stepping(Active, "0-5", 1), listed(stepping(Active, "6-7", 0, 6), 7)}}, "0-5 6-7"},
 		"or its own deadline":               {Input{Overdue: true, Members: []Member{stepping(Active, "0-5", 2), member(Active, "6-7")}}, "0-3/4-5 6-7"},
 		"a straggler delays no step":        {Input{Members: []Member{stepping(Active, "0-6/7", 4), empty}}, "0-3/4-7 -"},
 		"nor does a frozen shard":           {Input{Members: []Member{stepping(Active, "0-5", 1), member(Frozen, "/7"), stepping(Active, "6", 0)}}, "0-4/5 /7 6"},

@@ -5,10 +5,9 @@ import "k8s.io/apimachinery/pkg/types"
 // step bounds what one plan revokes. Nobody works in a partition from its revocation until it has been
 // listed, so a large move is made in steps, each when the one before has arrived.
 type step struct {
-	// moving is the number of partitions that were on their way before this plan, and listed how many of
-	// them need nothing more from the API server.
-	moving, listed int
-	overdue        bool
+	// moving is the number of partitions that were on their way before this plan.
+	moving  int
+	overdue bool
 	// taken and later count the partitions that are revoked now, and those that have to wait.
 	taken, later int
 }
@@ -21,9 +20,8 @@ func (s *step) take(n, size int) int {
 	}
 	now := 0
 	switch {
-	case s.moving-min(s.listed, size) > size/4 && !s.overdue:
-		// A few slow reconciles do not hold up the rest. Nor do the handlers of one step, which can run
-		// while the API server scans for the next.
+	case s.moving > size/4 && !s.overdue:
+		// A few slow reconciles do not hold up the rest.
 	case s.taken == 0:
 		// Equal steps keep the longest one short.
 		now = divideUp(n, max(1, divideUp(n, size)))
@@ -40,8 +38,6 @@ func divideUp(a, b int) int { return (a + b - 1) / b }
 // follow counts the partitions of the members that are draining, or have yet to open.
 func (s *step) follow(table types.UID, members []taker) {
 	for _, m := range members {
-		unopened := m.report.Unopened(table, m.row)
-		s.moving += m.row.Releasing.Len() + unopened.Len()
-		s.listed += unopened.Intersect(m.report.Listed).Len()
+		s.moving += m.row.Releasing.Len() + m.report.Unopened(table, m.row).Len()
 	}
 }
