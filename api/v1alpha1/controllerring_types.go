@@ -11,6 +11,8 @@ const (
 	ConditionReady = "Ready"
 	// ConditionBalanced is true when every partition is held by its intended shard.
 	ConditionBalanced = "Balanced"
+	// ConditionServing is true when every shard that holds partitions reconciles every main resource.
+	ConditionServing = "Serving"
 )
 
 // PartitionBy names what decides an object's partition.
@@ -23,6 +25,20 @@ const (
 	// PartitionByNamespace keeps a Namespace and all of the ring's objects in it together.
 	PartitionByNamespace PartitionBy = "Namespace"
 )
+
+// Cache names what each shard keeps in memory.
+// +kubebuilder:validation:Enum=Share;Whole
+type Cache string
+
+const (
+	// CacheShare divides the memory too. Objects get a label, by which each shard watches its own.
+	CacheShare Cache = "Share"
+	// CacheWhole divides only the work. Every shard caches everything, and no object is labelled.
+	CacheWhole Cache = "Whole"
+)
+
+// AllResources, as the resource of a main resource, stands for every resource of its API group.
+const AllResources = "*"
 
 // GroupResource names a resource as an RBAC rule does.
 type GroupResource struct {
@@ -81,6 +97,13 @@ type ControllerRingSpec struct {
 	// +kubebuilder:validation:MaxItems=32
 	// +required
 	Resources []RingResource `json:"resources"`
+
+	// cache is what each shard keeps in memory. With Share it caches its own objects, which the
+	// sharder labels. With Whole it caches everything, and only the work is divided: no object is
+	// labelled, and the sharder needs no rights on the resources. It can be changed on a live ring.
+	// +kubebuilder:default=Share
+	// +optional
+	Cache Cache `json:"cache,omitempty"`
 
 	// namespaceSelector limits the ring to the objects in matching namespaces, and to matching
 	// Namespaces. Other cluster-scoped kinds are not tested. Unset selects every namespace.

@@ -77,6 +77,23 @@ type RingAssignmentSpec struct {
 	// +optional
 	Settling bool `json:"settling,omitempty"`
 
+	// cache is the mode that the shards work in. It follows the ring's, and changes only while no
+	// row has a partition. Unset means Share.
+	// +optional
+	Cache Cache `json:"cache,omitempty"`
+
+	// written has, for each resource, a resource version that the next owner of a partition must have
+	// seen before it works, such as "configmaps=812,deployments.apps=790". It is for Whole only.
+	// +kubebuilder:validation:MaxLength=4096
+	// +optional
+	Written string `json:"written,omitempty"`
+
+	// accounted are the partitions whose earlier owners wrote nothing later than written says.
+	// +kubebuilder:validation:MaxLength=4096
+	// +kubebuilder:validation:Pattern=`^([0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*)?$`
+	// +optional
+	Accounted string `json:"accounted,omitempty"`
+
 	// shards has one row for each membership.
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=2048

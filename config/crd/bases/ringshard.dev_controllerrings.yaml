@@ -68,6 +68,16 @@ spec:
           spec:
             description: spec says which objects the ring spreads, and how.
             properties:
+              cache:
+                default: Share
+                description: |-
+                  cache is what each shard keeps in memory. With Share it caches its own objects, which the
+                  sharder labels. With Whole it caches everything, and only the work is divided: no object is
+                  labelled, and the sharder needs no rights on the resources. It can be changed on a live ring.
+                enum:
+                - Share
+                - Whole
+                type: string
               leaseNamespace:
                 description: |-
                   leaseNamespace is where the shards keep their Leases. Only Leases here can join the ring.

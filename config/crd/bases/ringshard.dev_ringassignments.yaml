@@ -53,6 +53,20 @@ spec:
           spec:
             description: spec is the table.
             properties:
+              accounted:
+                description: accounted are the partitions whose earlier owners wrote
+                  nothing later than written says.
+                maxLength: 4096
+                pattern: ^([0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*)?$
+                type: string
+              cache:
+                description: |-
+                  cache is the mode that the shards work in. It follows the ring's, and changes only while no
+                  row has a partition. Unset means Share.
+                enum:
+                - Share
+                - Whole
+                type: string
               leaseNamespace:
                 description: leaseNamespace is where the Leases of the rows are.
                 maxLength: 63
@@ -137,6 +151,12 @@ spec:
                 maxItems: 2048
                 type: array
                 x-kubernetes-list-type: atomic
+              written:
+                description: |-
+                  written has, for each resource, a resource version that the next owner of a partition must have
+                  seen before it works, such as "configmaps=812,deployments.apps=790". It is for Whole only.
+                maxLength: 4096
+                type: string
             required:
             - partitionBy
             - partitions

@@ -79,7 +79,7 @@ func (r *Ring) Place(ctx context.Context, kind *Kind, obj metav1.Object, reader 
 	self := refTo(kind, obj.GetNamespace(), obj.GetName())
 	selected := kind.ObjectSelector.Matches(labels.Set(obj.GetLabels()))
 	byNamespace := kind.Namespaced && r.PartitionBy == v1alpha1.PartitionByNamespace
-	if byNamespace && selected {
+	if selected && (byNamespace || r.Whole && kind.Main) {
 		return r.at(self, ""), nil
 	}
 
@@ -87,7 +87,7 @@ func (r *Ring) Place(ctx context.Context, kind *Kind, obj metav1.Object, reader 
 	switch {
 	case err != nil:
 		return Placement{}, err
-	case root != nil && byNamespace:
+	case root != nil && (byNamespace || r.Whole && kind.Main):
 		return r.at(self, flaw), nil
 	case root != nil:
 		return r.at(*root, flaw), nil

@@ -27,6 +27,8 @@ type Kind struct {
 	Namespaced bool
 	// Main and Controlled are the roles that the ring gives the resource. It can have both.
 	Main, Controlled bool
+	// Implied says that it is a main resource only as one of a whole API group.
+	Implied bool
 	// ObjectSelector tests main objects. It is never nil.
 	ObjectSelector labels.Selector
 }
@@ -38,6 +40,8 @@ type Ring struct {
 	Label       string
 	Partitions  int
 	PartitionBy v1alpha1.PartitionBy
+	// Whole says that no object is labelled. A main object then goes by its own name, whatever owns it.
+	Whole bool
 	// NamespaceSelector is never nil.
 	NamespaceSelector labels.Selector
 	// Kinds lists each resource once, in the order of the spec.
@@ -59,6 +63,7 @@ func Resolve(ring *v1alpha1.ControllerRing, mapper meta.RESTMapper) (*Ring, erro
 		Label:       v1alpha1.PartitionLabel(ring.Name),
 		Partitions:  int(ring.Spec.Partitions),
 		PartitionBy: ring.Spec.PartitionBy,
+		Whole:       ring.Spec.Cache == v1alpha1.CacheWhole,
 	}
 	var errs []error
 	selector := func(field string, s *metav1.LabelSelector) labels.Selector {
@@ -163,7 +168,7 @@ func (r *Ring) OwnKey(kind *Kind, namespace, name string) partition.Key {
 
 // FollowsOwner reports whether an object's name alone is not enough to tell its partition.
 func (r *Ring) FollowsOwner(kind *Kind) bool {
-	return kind.Controlled && (!kind.Namespaced || r.PartitionBy != v1alpha1.PartitionByNamespace)
+	return kind.Controlled && !(r.Whole && kind.Main) && (!kind.Namespaced || r.PartitionBy != v1alpha1.PartitionByNamespace)
 }
 
 // HasControlled reports whether a main object of the ring can have children in it.

@@ -26,6 +26,16 @@ type Report struct {
 	DrainSeconds int32 `json:"drainSeconds"`
 	// Leaving asks the sharder to revoke everything.
 	Leaving bool `json:"leaving,omitempty"`
+
+	// Whole says that the shard can work in a ring whose cache is Whole.
+	Whole bool `json:"whole,omitempty"`
+	// Written covers all that the shard has written or seen in the Accounted partitions of its row,
+	// and all that their earlier owners wrote. Both are empty unless the table is Whole.
+	Written   Written       `json:"written,omitempty"`
+	Accounted partition.Set `json:"accounted,omitzero"`
+
+	// Serves is zero for a shard that does not say.
+	Serves Serves `json:"serves,omitzero"`
 }
 
 // String returns the value of AnnotationReport.

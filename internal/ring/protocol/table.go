@@ -40,7 +40,11 @@ type Table struct {
 	PartitionBy    v1alpha1.PartitionBy
 	LeaseNamespace string
 	Settling       bool
-	Rows           []Row
+	// Whole is the mode that the shards work in. Written and Accounted are for that mode only.
+	Whole     bool
+	Written   Written
+	Accounted partition.Set
+	Rows      []Row
 
 	// Problem says why the table cannot be obeyed. Only an edit by hand leads to one.
 	Problem string
@@ -49,7 +53,7 @@ type Table struct {
 // NewTable returns the table that a ring starts with.
 func NewTable(ring *v1alpha1.ControllerRing) *Table {
 	return &Table{
-		Ring: ring.Name, RingUID: ring.UID, Settling: true,
+		Ring: ring.Name, RingUID: ring.UID, Settling: true, Whole: ring.Spec.Cache == v1alpha1.CacheWhole,
 		Partitions: int(ring.Spec.Partitions), PartitionBy: ring.Spec.PartitionBy, LeaseNamespace: ring.Spec.LeaseNamespace,
 	}
 }
@@ -87,8 +91,10 @@ func ParseTable(obj *v1alpha1.RingAssignment) *Table {
 		Ring: obj.Name, UID: obj.UID, Version: obj.ResourceVersion, Generation: obj.Generation,
 		RingUID: obj.Spec.RingUID, Partitions: min(max(int(obj.Spec.Partitions), 0), partition.Max),
 		PartitionBy: obj.Spec.PartitionBy, LeaseNamespace: obj.Spec.LeaseNamespace, Settling: obj.Spec.Settling,
+		Whole: obj.Spec.Cache == v1alpha1.CacheWhole, Written: Written(obj.Spec.Written),
 		Rows: make([]Row, len(obj.Spec.Shards)),
 	}
+	t.Accounted, _ = partition.Parse(obj.Spec.Accounted) // None is the safe reading.
 	unheld := partition.First(t.Partitions)
 	seen := make(map[types.UID]bool, len(t.Rows))
 	for i, shard := range obj.Spec.Shards {
@@ -129,7 +135,11 @@ func (t *Table) Object() *v1alpha1.RingAssignment {
 		Spec: v1alpha1.RingAssignmentSpec{
 			RingUID: t.RingUID, Partitions: int32(t.Partitions), PartitionBy: t.PartitionBy,
 			LeaseNamespace: t.LeaseNamespace, Settling: t.Settling,
+			Written: string(t.Written), Accounted: t.Accounted.String(),
 		},
+	}
+	if t.Whole {
+		obj.Spec.Cache = v1alpha1.CacheWhole
 	}
 	for i := range t.Rows {
 		row := &t.Rows[i]
