@@ -23,14 +23,15 @@ import (
 // nobody, so it waits and lets its readiness check say why.
 const unlimitedSync = 100 * 365 * 24 * time.Hour
 
-// Builder builds a sharded controller. It mirrors controller-runtime's builder, and takes its options.
+// Builder builds a sharded controller on a manager from [New], and adds WatchesLocal. It mirrors
+// controller-runtime's builder, and takes its options.
 type Builder struct {
 	mgr   manager.Manager
 	inner *builder.Builder
-	// host is nil for an unsharded controller.
-	host    *controllerHost
+	// shard is nil for an unsharded controller.
+	shard   *sharded.Shard
 	options controller.Options
-	hasFor  bool
+	kind    client.Object
 }
 
 // NewControllerManagedBy returns a builder of a controller that mgr will start. If mgr is not a
@@ -38,9 +39,10 @@ type Builder struct {
 func NewControllerManagedBy(mgr manager.Manager) *Builder {
 	b := &Builder{mgr: mgr}
 	if m, ok := mgr.(*Manager); ok {
-		if b.mgr = m.Manager; m.shard != nil {
-			b.host = &controllerHost{Manager: m}
-			b.mgr = b.host
+		if b.mgr, b.shard = m.Manager, m.shard; m.shard != nil {
+			b.mgr = view{m, func(r manager.Runnable) error {
+				return sharded.Add(m.shard, r, b.kind, func(req reconcile.Request) client.ObjectKey { return req.NamespacedName })
+			}}
 		}
 	}
 	b.inner = builder.ControllerManagedBy(b.mgr)
@@ -50,7 +52,7 @@ func NewControllerManagedBy(mgr manager.Manager) *Builder {
 // For names the type to reconcile, which must be a main resource of the ring, and watches this
 // shard's objects of it. A sharded controller must have one: it says what a request is for.
 func (b *Builder) For(obj client.Object, opts ...builder.ForOption) *Builder {
-	b.hasFor = true
+	b.kind = obj
 	b.inner.For(obj, opts...)
 	return b
 }
@@ -120,29 +122,13 @@ func (b *Builder) Complete(r reconcile.Reconciler) error {
 
 // Build is Complete, and returns the controller, to which more sources can be added at any time.
 func (b *Builder) Build(r reconcile.Reconciler) (controller.Controller, error) {
-	if b.host == nil || r == nil {
+	if b.shard == nil || r == nil {
 		return b.inner.WithOptions(b.options).Build(r)
 	}
-	if !b.hasFor {
+	if b.kind == nil {
 		return nil, errors.New("a sharded controller needs For(), since a request's type decides its shard")
 	}
 	options := b.options
 	options.CacheSyncTimeout = cmp.Or(options.CacheSyncTimeout, b.mgr.GetControllerOptions().CacheSyncTimeout, unlimitedSync)
-	built, err := b.inner.WithOptions(options).Build(r)
-	if err != nil {
-		return nil, err
-	}
-	return built, b.host.shard.Add(b.host.built)
-}
-
-// controllerHost is the manager that controller-runtime's builder sees. It keeps the controller until
-// that has its sources.
-type controllerHost struct {
-	*Manager
-	built manager.Runnable
-}
-
-func (h *controllerHost) Add(r manager.Runnable) error {
-	h.built = r
-	return nil
+	return b.inner.WithOptions(options).Build(r)
 }

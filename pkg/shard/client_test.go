@@ -54,6 +54,8 @@ var _ = Describe("A shard's client", func() {
 			Expect(c.List(ctx, list)).To(Succeed())
 		}
 		Expect(metadata.Items).To(HaveLen(len(own)))
+		Expect(len(loose.Items)).To(BeNumerically(">=", len(all)), "an unstructured read is live, as it is unsharded")
+		Expect(a.GetCache().List(ctx, loose)).To(Succeed())
 		Expect(loose.Items).To(HaveLen(len(own)))
 
 		accounts, everySecret := &corev1.ServiceAccountList{}, &corev1.SecretList{}

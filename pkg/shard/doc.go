@@ -1,35 +1,25 @@
-// Package shard runs controller-runtime controllers as one of many active replicas (shards) of a
-// ControllerRing. Each shard caches and reconciles its own share of the objects, and no object is
-// worked on by two shards at once.
+// Package shard runs a controller-runtime program as one of many active replicas (shards) of a
+// ControllerRing. Each shard reconciles its own share of the objects, and no object is worked on by
+// two at once. One line changes:
 //
-// Wrap the manager, give the wrapper's client to the reconciler, and use this package's builder:
+//	mgr, err := shard.NewManager(cfg, ctrl.Options{...}, shard.Options{}) // in place of ctrl.NewManager
 //
-//	var opts shard.Options
-//	opts.BindFlags(flag.CommandLine)
-//	flag.Parse()
-//
-//	sharded, err := shard.New(mgr, opts)
-//	r := &Reconciler{Client: sharded.GetClient()}
-//	err = shard.NewControllerManagedBy(sharded).For(&corev1.Secret{}).Owns(&corev1.ConfigMap{}).Complete(r)
-//	err = mgr.Start(ctx)
-//
-// The reconciler stays as it is. With no ring named, the same program runs unsharded under the
-// manager's leader election.
+// Set RINGSHARD_RING to the ring's name, and raise the replicas. With RINGSHARD_PRINT_RING=true the
+// program writes the ring that it needs. With no ring it runs as before, and an ordinary rollout takes
+// it from one to the other: shards and a leader exclude each other through the leader Lease.
 //
 // # What a reconciler sees
 //
 // A "ring type" is one that the ControllerRing lists, as a main or a controlled resource.
 //
-//   - List of a ring type returns this shard's objects.
-//   - Get of a ring type finds any object: what this shard does not cache is read from the API
-//     server, unless [CachedOnly] is given.
-//   - Other types are read through the wrapped manager's client.
-//   - Reconcile is called for an object that is in this shard's cache or really deleted, never for
-//     one that has only moved. See [LeaveHandler] for those.
+//   - In a ring with cache: Whole, every read is as it was.
+//   - With cache: Share, a List of a ring type in a sharded reconcile or its handlers returns this
+//     shard's objects, unless [AllShards] is given. Get finds any object. Elsewhere reads are complete.
+//   - Reconcile is never called for an object that has only moved. See [LeaveHandler] for those.
 //   - Its context outlives a shutdown signal, so that work can finish. It is cancelled when a
 //     partition has been draining for DrainTimeout, or the shard cannot renew its Lease in time.
-//     From then on the client refuses to write.
+//     From then on, clients that were made from the manager's config refuse to write.
 //
-// Work that must have one instance belongs on the wrapped manager and its client, which are as they
-// were: a complete cache, and leader election.
+// [For] shards a controller that has no For, or typed requests. [OnEveryReplica] is for what must run
+// on all shards. docs/differences.md lists all that differs from an unsharded program.
 package shard

@@ -26,7 +26,7 @@ func RunPerNamespace(mgr manager.Manager, name string, run func(ctx context.Cont
 	}
 	r := sharded.NewNamespaceRunner(mgr, name, run)
 	b := NewControllerManagedBy(mgr)
-	if err := b.Named(name).For(&corev1.Namespace{}, builder.OnlyMetadata).WatchesRawSource(r).Complete(r); err != nil || b.host != nil {
+	if err := b.Named(name).For(&corev1.Namespace{}, builder.OnlyMetadata).WatchesRawSource(r).Complete(r); err != nil || b.shard != nil {
 		return err
 	}
 	// Unsharded there is no drain to end the runs.

@@ -2,7 +2,12 @@ package shard
 
 import (
 	"cmp"
+	"errors"
 	"flag"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -11,46 +16,95 @@ import (
 	"github.com/ringshard/ringshard/internal/shard/membership"
 )
 
-// Options configures a shard. The zero value runs unsharded.
+// Options configures a shard. An empty field falls back to the environment variable named with it.
 type Options struct {
-	// Ring is the name of the ControllerRing to join. If it is empty, nothing is sharded, and
-	// only Name is looked at.
+	// Ring (RINGSHARD_RING) is the name of the ControllerRing to join. With none, nothing is sharded.
 	Ring string
 
-	// Name identifies this shard in the ring. The default is the host name, which in a pod is the
-	// pod's name.
+	// Name (RINGSHARD_SHARD_NAME) identifies this shard in the ring. The default is the host name,
+	// which in a pod is the pod's name.
 	Name string
 
-	// LeaseDuration is how long the partitions of a shard that has stopped answering wait for it.
-	// The default is 15 seconds, and the most is 2 minutes.
+	// LeaseDuration (RINGSHARD_LEASE_DURATION) is how long the partitions of a shard that has stopped
+	// answering wait for it. The default is 15 seconds, and the most is 2 minutes.
 	LeaseDuration time.Duration
 
-	// DrainTimeout is how long a reconcile may go on once its partition has been revoked. Then its
-	// context is cancelled, and after as long again the manager stops with an error. The default is
-	// 10 seconds. Twice this must fit into the manager's GracefulShutdownTimeout and the pod's grace
-	// period. In a large ring it is also the longest that a stopping shard works on while its
-	// partitions are handed over in steps, so allow three times there.
+	// DrainTimeout (RINGSHARD_DRAIN_TIMEOUT) is how long a reconcile may go on once its partition has
+	// been revoked. Then its context is cancelled, and after as long again the manager stops with an
+	// error. The default is 10 seconds. Three times this must fit into the manager's
+	// GracefulShutdownTimeout and the pod's grace period.
 	DrainTimeout time.Duration
 
-	// Cache configures the cache of ring types. A manager does not reveal its own cache options, so
-	// nothing is inherited: repeat its namespaces, selectors and transforms here. NewInformer must
-	// be unset.
+	// PrintRing (RINGSHARD_PRINT_RING) makes the manager's Start write the ControllerRing and the RBAC
+	// that its controllers need to standard output, and return without starting anything.
+	PrintRing bool
+
+	// Cache is for [New] only, and configures the cache of ring types. Where it sets no namespaces or
+	// selectors, those of the manager's cache hold. NewInformer must be unset.
 	Cache cache.Options
 
-	// Client configures the shard's writes, for example their FieldOwner. As with Cache, nothing is
-	// inherited. Its Cache field must be unset.
+	// Client is for [New] only, and configures the shard's writes, such as their FieldOwner. Its Cache
+	// field must be unset: the manager's holds.
 	Client client.Options
 }
 
-// BindFlags adds --ring, --shard-name, --lease-duration and --drain-timeout to fs. Values that are
-// already set become the flags' defaults.
+const (
+	leaseDurationVariable = "RINGSHARD_LEASE_DURATION"
+	drainTimeoutVariable  = "RINGSHARD_DRAIN_TIMEOUT"
+)
+
+// BindFlags adds --ring, --shard-name, --lease-duration, --drain-timeout and --print-ring to fs. Values
+// that are already set become the flags' defaults. A flag wins over the environment.
 func (o *Options) BindFlags(fs *flag.FlagSet) {
+	unless := func(variable string, standard time.Duration) time.Duration {
+		if environment(variable) != "" {
+			return 0
+		}
+		return standard
+	}
 	fs.StringVar(&o.Ring, "ring", o.Ring,
-		"The ControllerRing to join. If empty, the controller runs unsharded.")
+		"The ControllerRing to join. If this and RINGSHARD_RING are empty, the controller runs unsharded.")
 	fs.StringVar(&o.Name, "shard-name", o.Name,
 		"This shard's name in the ring. The default is the host name.")
-	fs.DurationVar(&o.LeaseDuration, "lease-duration", cmp.Or(o.LeaseDuration, membership.DefaultLeaseDuration),
+	fs.DurationVar(&o.LeaseDuration, "lease-duration", cmp.Or(o.LeaseDuration, unless(leaseDurationVariable, membership.DefaultLeaseDuration)),
 		"How long this shard's partitions wait for it when it stops answering. At most 2m.")
-	fs.DurationVar(&o.DrainTimeout, "drain-timeout", cmp.Or(o.DrainTimeout, membership.DefaultDrainTimeout),
+	fs.DurationVar(&o.DrainTimeout, "drain-timeout", cmp.Or(o.DrainTimeout, unless(drainTimeoutVariable, membership.DefaultDrainTimeout)),
 		"How long a reconcile may go on once its partition has been revoked.")
+	fs.BoolVar(&o.PrintRing, "print-ring", o.PrintRing,
+		"Write the ControllerRing and the RBAC that this program needs as YAML, and exit.")
+}
+
+func environment(variable string) string { return strings.TrimSpace(os.Getenv(variable)) }
+
+func (o *Options) fromEnvironment() error {
+	o.Ring = cmp.Or(strings.TrimSpace(o.Ring), environment("RINGSHARD_RING"))
+	o.Name = cmp.Or(strings.TrimSpace(o.Name), environment("RINGSHARD_SHARD_NAME"))
+	return errors.Join(
+		fill(&o.LeaseDuration, leaseDurationVariable, time.ParseDuration, "a duration with its unit, such as 15s"),
+		fill(&o.DrainTimeout, drainTimeoutVariable, time.ParseDuration, "a duration with its unit, such as 10s"),
+		fill(&o.PrintRing, "RINGSHARD_PRINT_RING", strconv.ParseBool, "true or false"),
+	)
+}
+
+func fill[T comparable](field *T, variable string, parse func(string) (T, error), form string) (err error) {
+	var zero T
+	if text := environment(variable); *field == zero && text != "" {
+		if *field, err = parse(strings.ToLower(text)); err != nil {
+			return fmt.Errorf("%s is %.80q: it must be %s", variable, text, form)
+		}
+	}
+	return nil
+}
+
+// identity has only a name if there is no ring.
+func (o *Options) identity() (membership.Options, error) {
+	if o.Ring == "" {
+		host, _ := os.Hostname()
+		return membership.Options{Name: cmp.Or(o.Name, host)}, nil
+	}
+	identity := membership.Options{Ring: o.Ring, Name: o.Name, LeaseDuration: o.LeaseDuration, DrainTimeout: o.DrainTimeout}
+	if err := identity.Complete(); err != nil {
+		return identity, fmt.Errorf("setting up a shard of ring %q: %w", o.Ring, err)
+	}
+	return identity, nil
 }

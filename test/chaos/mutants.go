@@ -26,7 +26,7 @@ var mutants = []mutant{{
 	want:    checker.Overlap,
 }, {
 	name:    "write-fence",
-	patches: []patch{{"internal/shard/sharded/fence.go", "&& !t.shard.member.Writable()", "&& false"}},
+	patches: []patch{{"internal/shard/sharded/fence.go", "case s.member.Writable():", "case true:"}},
 	kinds:   []faultKind{sigstop},
 	want:    checker.LateWrite,
 }, {
@@ -42,8 +42,8 @@ var mutants = []mutant{{
 }, {
 	name: "deletion-check",
 	patches: []patch{
-		{"internal/shard/sharded/objects.go", "if o.Cached(name) {", "if true {"},
-		{"internal/shard/sharded/client.go", "&& !slices.Contains(opts,", "&& slices.Contains(opts,"},
+		{"internal/shard/sharded/objects.go", "case obj != nil:", "case true:"},
+		{"internal/shard/sharded/beside.go", "target == r.Share && !cachedOnly", "false"},
 	},
 	kinds: []faultKind{shardersDown, scale, sigterm},
 	want:  checker.FalseDeletion,

@@ -3,17 +3,24 @@
 package insides
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
@@ -64,12 +71,18 @@ type Controller[R comparable] struct {
 	sources *[]source.TypedSource[R]
 }
 
+// Is reports whether r is a controller that controller-runtime made, with requests of type R.
+func Is[R comparable](r manager.Runnable) bool {
+	_, typed := r.(reconcile.TypedReconciler[R])
+	return typed && is(reflect.ValueOf(r), "pkg/internal/controller", "Controller")
+}
+
 // ControllerOf opens a controller whose requests are of type R.
 func ControllerOf[R comparable](r manager.Runnable) (_ *Controller[R], err error) {
 	v := reflect.ValueOf(r)
 	c, startable := r.(Startable)
-	if !startable || !is(v, "pkg/internal/controller", "Controller") {
-		return nil, fmt.Errorf("a %T cannot be sharded: add the controller that controller-runtime made, with no wrapper", r)
+	if !startable || !Is[R](r) {
+		return nil, fmt.Errorf("a %T cannot be sharded: add a controller that controller-runtime made, with no wrapper, and with requests of type %s", r, reflect.TypeFor[R]())
 	}
 	return &Controller[R]{
 		Startable:    c,
@@ -110,4 +123,38 @@ func (c *Controller[R]) Watches() (sources int, watches []Watch, err error) {
 		}
 	}
 	return len(*c.sources), watches, err
+}
+
+// HasChannel reports whether one of the sources is a source.Channel.
+func (c *Controller[R]) HasChannel() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.ContainsFunc(*c.sources, func(src source.TypedSource[R]) bool { return is(reflect.ValueOf(src), "pkg/source", "channel") })
+}
+
+// Check shows that For and Owns can be told in this version of controller-runtime. If they could not,
+// a controller would pass for a singleton.
+func Check() error {
+	scheme, kind := runtime.NewScheme(), corev1.SchemeGroupVersion.WithKind("Secret")
+	scheme.AddKnownTypeWithName(kind, &corev1.Secret{})
+	mapper := meta.NewDefaultRESTMapper(nil)
+	mapper.Add(kind, meta.RESTScopeNamespace)
+	c, err := controller.NewUnmanaged("check", controller.Options{SkipNameValidation: new(true), Reconciler: reconcile.Func(nil)})
+	if err != nil {
+		return err
+	}
+	for _, h := range []handler.EventHandler{
+		&handler.EnqueueRequestForObject{}, handler.EnqueueRequestForOwner(scheme, mapper, &corev1.Secret{}, handler.OnlyControllerOwner()),
+	} {
+		err = errors.Join(err, c.Watch(source.Kind[client.Object](nil, &corev1.Secret{}, h)))
+	}
+	opened, notOpened := ControllerOf[reconcile.Request](c)
+	if err = cmp.Or(err, notOpened); err != nil {
+		return errors.Join(errVersion, err)
+	}
+	_, watches, err := opened.Watches()
+	if err == nil && (len(watches) != 2 || !watches[0].EnqueuesItsObject() || !watches[1].EnqueuesController(kind)) {
+		return fmt.Errorf("%w (For and Owns cannot be recognised)", errVersion)
+	}
+	return err
 }

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/partition"
@@ -17,7 +18,9 @@ import (
 // Layout is not changed once it is published.
 type Layout struct {
 	*placement.Ring
-	UID types.UID
+	// Source is the ring that it was made from, and must not be changed.
+	Source    *v1alpha1.ControllerRing
+	resources sets.Set[schema.GroupResource]
 	// unlabelled are the controlled kinds that were added while this shard ran, until the ring is
 	// Ready. They are read from the complete cache, or a List would miss children.
 	unlabelled []schema.GroupKind
@@ -27,6 +30,9 @@ type Layout struct {
 func (l *Layout) Sharded(kind schema.GroupKind) bool {
 	return l.Kind(kind) != nil && !slices.Contains(l.unlabelled, kind)
 }
+
+// Has reports whether the resource is one of the ring's, in any role.
+func (l *Layout) Has(resource schema.GroupResource) bool { return l.resources.Has(resource) }
 
 // Main returns nil unless the kind is a main resource.
 func (l *Layout) Main(kind schema.GroupKind) *placement.Kind {
@@ -55,9 +61,12 @@ func (l *Layout) Labelled(kind schema.GroupKind, obj metav1.Object) (int, bool) 
 
 // next returns the layout of ring, whose resources are resolved, for a shard that had previous.
 func next(previous *Layout, ring *v1alpha1.ControllerRing, resolved *placement.Ring) *Layout {
-	l := &Layout{Ring: resolved, UID: ring.UID}
+	l := &Layout{Ring: resolved, Source: ring, resources: sets.New[schema.GroupResource]()}
+	for _, kind := range resolved.Kinds {
+		l.resources.Insert(kind.Resource.GroupResource())
+	}
 	ready := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionReady)
-	if previous == nil || ready != nil && ready.Status == metav1.ConditionTrue && ready.ObservedGeneration == ring.Generation {
+	if previous == nil || l.Whole || ready != nil && ready.Status == metav1.ConditionTrue && ready.ObservedGeneration == ring.Generation {
 		return l
 	}
 	for _, kind := range resolved.Kinds {
@@ -71,5 +80,32 @@ func next(previous *Layout, ring *v1alpha1.ControllerRing, resolved *placement.R
 // SameRules reports whether both layouts place the objects of a main kind alike.
 func (l *Layout) SameRules(other *Layout, kind schema.GroupKind) bool {
 	a, b := l.Main(kind), other.Main(kind)
-	return (a == nil) == (b == nil) && (a == nil || l.FollowsOwner(a) == other.FollowsOwner(b))
+	switch {
+	case a == nil || b == nil:
+		return a == b
+	case l.Whole != other.Whole:
+		return false
+	case l.Whole:
+		// With labels, it is the sharder that follows the selectors.
+		return a.Controlled == b.Controlled && a.ObjectSelector.String() == b.ObjectSelector.String() &&
+			l.NamespaceSelector.String() == other.NamespaceSelector.String()
+	default:
+		return l.FollowsOwner(a) == other.FollowsOwner(b)
+	}
+}
+
+// Lists reports whether the ring's spec has the resource as a main one, even if it does not exist yet.
+func (l *Layout) Lists(resource schema.GroupResource) bool {
+	return slices.ContainsFunc(l.Source.Spec.Resources, func(r v1alpha1.RingResource) bool {
+		return r.Group == resource.Group && (r.Resource == resource.Resource || r.Resource == v1alpha1.AllResources)
+	})
+}
+
+// Follows reports whether objects of the child's kind are labelled with the partition of their controller.
+func (l *Layout) Follows(child, owner schema.GroupKind) bool {
+	c, o := l.Kind(child), l.Kind(owner)
+	if c != nil && c.Namespaced && l.PartitionBy == v1alpha1.PartitionByNamespace {
+		return o != nil && (o.Namespaced || owner == placement.NamespaceKind)
+	}
+	return c != nil && c.Controlled
 }

@@ -3,15 +3,14 @@ package layout
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
-	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/kube/ringlookup"
 	"github.com/ringshard/ringshard/internal/kube/wakeup"
 	"github.com/ringshard/ringshard/internal/ring/placement"
 )
@@ -20,21 +19,24 @@ const retryPeriod = 2 * time.Second
 
 // Source turns the rings that the membership sees into layouts, which takes discovery requests.
 type Source struct {
-	mapper meta.RESTMapper
+	lookup ringlookup.Lookup
 	log    logr.Logger
 	latest atomic.Pointer[Layout]
 	// known is closed with the first layout.
 	known   chan struct{}
 	offered chan struct{}
 
-	mu      sync.Mutex
-	ring    *v1alpha1.ControllerRing
+	mu    sync.Mutex
+	ring  *v1alpha1.ControllerRing
+	whole bool
+	// stale says that the resources must be looked up again, even if the spec has not changed.
+	stale   bool
 	lastErr error
 }
 
 // NewSource returns a Source that has no layout yet.
-func NewSource(mapper meta.RESTMapper, log logr.Logger) *Source {
-	return &Source{mapper: mapper, log: log, known: make(chan struct{}), offered: make(chan struct{}, 1)}
+func NewSource(lookup ringlookup.Lookup, log logr.Logger) *Source {
+	return &Source{lookup: lookup, log: log, known: make(chan struct{}), offered: make(chan struct{}, 1)}
 }
 
 // Current returns nil until the ring has been seen.
@@ -60,15 +62,24 @@ func (l *Source) Problem() error {
 	return l.lastErr
 }
 
-// Offer takes the latest ring, and does not block.
-func (l *Source) Offer(ring *v1alpha1.ControllerRing) {
+// Offer takes the latest ring and the mode to work in, and does not block.
+func (l *Source) Offer(ring *v1alpha1.ControllerRing, whole bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if ring == l.ring {
+	if ring == nil || ring == l.ring && whole == l.whole {
 		return
 	}
-	l.ring = ring
+	l.ring, l.whole = ring, whole
 	wakeup.Send(l.offered)
+}
+
+// Refresh looks the ring's resources up again, for one that may have been installed since.
+func (l *Source) Refresh() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.stale = true; l.ring != nil {
+		wakeup.Send(l.offered)
+	}
 }
 
 // Run calls changed after each new layout, and tries again while either fails.
@@ -83,13 +94,16 @@ func (l *Source) Run(ctx context.Context, changed func(context.Context) error) {
 		case <-retry:
 		}
 		l.mu.Lock()
-		ring, before := l.ring, l.lastErr
+		ring, whole, stale, before := l.ring, l.whole, l.stale, l.lastErr
+		l.stale = false
 		l.mu.Unlock()
 
-		resolved, err := placement.Resolve(ring, l.mapper)
+		resolved, err := l.resolve(ctx, ring, stale || before != nil)
 		// A resource that could not be looked up has not left the ring.
-		if !lookupFailed(err) {
-			l.latest.Store(next(l.Current(), ring, resolved))
+		if resolved != nil {
+			inMode := *resolved
+			inMode.Whole = whole
+			l.latest.Store(next(l.Current(), ring, &inMode))
 			markKnown()
 			err = errors.Join(err, changed(ctx))
 		}
@@ -106,10 +120,12 @@ func (l *Source) Run(ctx context.Context, changed func(context.Context) error) {
 	}
 }
 
-// lookupFailed reports whether an error of placement.Resolve holds more than mistakes in the ring.
-func lookupFailed(err error) bool {
-	joined, ok := err.(interface{ Unwrap() []error })
-	return ok && slices.ContainsFunc(joined.Unwrap(), func(err error) bool {
-		return !meta.IsNoMatchError(err) && !errors.Is(err, placement.ErrInvalidSelector)
-	})
+// resolve spares a change of the ring's status the discovery requests.
+func (l *Source) resolve(ctx context.Context, ring *v1alpha1.ControllerRing, stale bool) (*placement.Ring, error) {
+	if last := l.Current(); !stale && last != nil && last.Source.UID == ring.UID && last.Source.Generation == ring.Generation {
+		return last.Ring, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	return l.lookup.Resolve(ctx, ring)
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // Machine makes a shard's decisions. It does no I/O and is told the time: the caller passes in what
-// it sees, asks Decide what to do, does it, and passes in the result. Only Writable and WriteInDoubt
+// it sees, asks Decide what to do, does it, and passes in the result. Only Writable, CutOff and WriteInDoubt
 // may be called concurrently with other methods.
 type Machine struct {
 	opts     Options
@@ -35,11 +35,17 @@ type Machine struct {
 	drains   drains
 	doubts   doubts
 	fences   int
+	// accounted are the partitions of the row that have been loaded, and doubted those with a write in doubt since.
+	accounted, doubted partition.Set
+	// lockedUntil is how long the ring is known to hold the leader lock.
+	lockedUntil time.Time
 
 	// writableUntil is the fence deadline, or nil while the shard may not write.
 	writableUntil atomic.Pointer[time.Time]
-	wake          time.Time
-	failure       error
+	// cutOff is set from a fence until the shard may write again, or has left in good order.
+	cutOff  atomic.Bool
+	wake    time.Time
+	failure error
 }
 
 // membership lasts as long as one Lease.
@@ -92,6 +98,12 @@ func (m *Machine) SeeTable(table *protocol.Table) {
 	}
 }
 
+// SeeLock takes the time until which nobody else can take the leader lock.
+func (m *Machine) SeeLock(now, until time.Time) {
+	m.checkFence(now) // Work that ran into the deadline is cancelled even if the lock was kept after all.
+	m.lockedUntil = until
+}
+
 // Stop makes the shard drain and leave.
 func (m *Machine) Stop() { m.stopping = true }
 
@@ -99,6 +111,12 @@ func (m *Machine) Stop() { m.stopping = true }
 func (m *Machine) Writable(now time.Time) bool {
 	until := m.writableUntil.Load()
 	return until != nil && now.Before(*until)
+}
+
+// CutOff reports whether the shard has lost the right to write, as opposed to not having asked for it.
+func (m *Machine) CutOff(now time.Time) bool {
+	until := m.writableUntil.Load()
+	return until != nil && !now.Before(*until) || m.cutOff.Load()
 }
 
 // WriteInDoubt keeps partitions held for a while after the next Decide.
@@ -114,6 +132,7 @@ func (m *Machine) Decide(now time.Time) Decision {
 	m.checkLeaving(now)
 	m.follow(now)
 	if m.failure != nil {
+		m.cutOff.Store(true)
 		m.writableUntil.Store(nil)
 		return Decision{Finished: true, Err: m.failure}
 	}
@@ -126,7 +145,11 @@ func (m *Machine) Decide(now time.Time) Decision {
 }
 
 func (m *Machine) deadline() time.Time {
-	return m.current.renewed.Add(protocol.FenceAfter(m.opts.LeaseDuration))
+	deadline := m.current.renewed.Add(protocol.FenceAfter(m.opts.LeaseDuration))
+	if m.opts.Locked && m.lockedUntil.Before(deadline) {
+		return m.lockedUntil
+	}
+	return deadline
 }
 
 // covered reports whether there is a Lease that nobody can have taken for expired.
@@ -144,10 +167,13 @@ func (m *Machine) checkFence(now time.Time) {
 
 // fence stops all work at once.
 func (m *Machine) fence() {
+	m.cutOff.Store(true)
 	m.writableUntil.Store(nil)
 	if !m.grant.Fenced {
 		m.fences++
-		m.assign(Grant{Ring: m.grant.Ring, Partitions: m.grant.Partitions, Fenced: true})
+		fenced := m.grant
+		fenced.Fenced = true
+		m.assign(fenced)
 		m.workload.Abort(partition.First(partition.Max))
 	}
 }
@@ -159,6 +185,9 @@ func (m *Machine) checkLeaving(now time.Time) {
 	switch {
 	case t == nil:
 	case m.ring == nil, m.ring.UID != t.ring.UID:
+		t.leaving, t.lingerUntil = true, time.Time{}
+	case m.opts.Locked && t.renewed.After(m.lockedUntil.Add(m.opts.LeaseDuration)):
+		// The API server answers, and still the lock is not the ring's. Others may be able to work.
 		t.leaving, t.lingerUntil = true, time.Time{}
 	case !m.stopping:
 	case m.grant.Fenced, m.workload.Progress().Step == 0, t.lease.Successor:
@@ -206,13 +235,31 @@ func (m *Machine) follow(now time.Time) {
 		if until, deadline := m.writableUntil.Load(), m.deadline(); until == nil || !until.Equal(deadline) {
 			m.writableUntil.Store(new(deadline))
 		}
+		m.cutOff.Store(false)
 	}
 	m.held = next.Partitions.Union(busy).Union(doubted)
 	if m.ring != nil && (next.Ring != nil && next.Ring.UID == m.ring.UID || m.current == nil && m.held.Empty()) {
 		next.Ring = m.ring
 	}
+	if m.table.Serves(next.Ring) {
+		next.Whole, next.Written, next.Accounted = m.table.Whole, m.table.Written, m.table.Accounted
+	} else if next.Ring != nil && m.held.Empty() {
+		next.Whole = next.Ring.Spec.Cache == v1alpha1.CacheWhole
+	}
 	m.assign(next)
 	m.progress = m.workload.Progress()
+	m.account(doubted)
+}
+
+// account works out for which partitions the next owner can rely on what this shard reports as written.
+// One that was not loaded here may have been left by a crash, which only its barrier makes up for.
+func (m *Machine) account(doubted partition.Set) {
+	var ours partition.Set
+	if row := m.row(); row != nil && m.grant.Whole {
+		ours = row.Held()
+	}
+	m.doubted = m.doubted.Union(doubted).Intersect(ours)
+	m.accounted = m.accounted.Union(m.grant.Partitions.Minus(m.progress.Loading)).Intersect(ours).Minus(m.doubted)
 }
 
 func (m *Machine) assign(grant Grant) {
@@ -237,6 +284,11 @@ func (m *Machine) report() protocol.Report {
 		Step:         int32(m.progress.Step),
 		DrainSeconds: int32((m.opts.DrainTimeout + time.Second - 1) / time.Second),
 		Leaving:      m.current != nil && m.current.leaving,
+		Whole:        m.opts.Whole,
+		Serves:       m.progress.Serves,
+	}
+	if m.grant.Whole && len(m.progress.Written) <= protocol.MaxWritten {
+		report.Written, report.Accounted = m.progress.Written, m.accounted
 	}
 	if m.table.Serves(m.grant.Ring) {
 		report.Table, report.Generation = m.table.UID, m.table.Generation
@@ -258,7 +310,7 @@ func (m *Machine) stopped(now time.Time) bool {
 }
 
 // Waiting returns why the shard is not ready, or nil if it is. standby says that the
-// only cause is another process of the same name.
+// only cause is another process of the same name, or a Standby of the workload's.
 func (m *Machine) Waiting() (standby bool, why error) {
 	other := m.link.other
 	switch {
@@ -271,14 +323,14 @@ func (m *Machine) Waiting() (standby bool, why error) {
 	case m.grant.Fenced && m.link.err != nil:
 		return false, fmt.Errorf("the shard has fenced itself: %w", m.link.err)
 	case m.grant.Fenced:
-		return false, errors.New("the shard has fenced itself: its Lease was lost, or not renewed in time")
+		return false, errors.New("the shard has fenced itself: its Lease was lost, or that or the leader lock was not renewed in time")
 	case m.current != nil && !m.current.leaving:
 		return false, nil
 	case m.current != nil || !m.held.Empty():
 		return false, errors.New("the shard is ending its earlier membership")
 	}
 	if err := m.workload.Ready(); err != nil {
-		return false, err
+		return errors.As(err, &Standby{}), err
 	}
 	switch {
 	case m.link.err != nil:

@@ -105,7 +105,7 @@ func (m *Machine) join(now time.Time) *Request {
 	switch {
 	case m.link.mayHaveJoined:
 		return &Request{Verb: Get, Lease: lease}
-	case m.stopping, m.grant.Ring != m.ring, !m.held.Empty(), m.workload.Ready() != nil:
+	case m.stopping, m.grant.Ring != m.ring, !m.held.Empty(), m.workload.Ready() != nil, m.opts.Locked && !now.Before(m.lockedUntil):
 		return nil
 	case m.link.stale:
 		return &Request{Verb: Get, Lease: lease}
@@ -159,6 +159,7 @@ func (m *Machine) hasNews() bool {
 		return true
 	}
 	written.Generation, written.Step = report.Generation, report.Step
+	written.Written, written.Accounted = report.Written, report.Accounted
 	return written != report
 }
 
@@ -193,6 +194,7 @@ func (m *Machine) Done(now time.Time, req *Request, res Result) {
 	case res.Lease.Holder != m.holder:
 		if req.Verb == Update {
 			m.current = nil // Released.
+			m.cutOff.Store(false)
 		}
 		m.lose()
 		m.standBy(now, &res.Lease, longest)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
@@ -26,8 +27,9 @@ type Member struct {
 	client  *apiClient
 	journal journal
 
-	wake  chan struct{}
-	ready atomic.Pointer[error]
+	wake        chan struct{}
+	ready       atomic.Pointer[error]
+	lockedUntil atomic.Pointer[time.Time]
 }
 
 var errStarting = errors.New("the shard has not read its ring and its table yet")
@@ -79,6 +81,9 @@ func (m *Member) Run(ctx context.Context) error {
 		// A shard that cannot see the table must not join. Once it has, a broken watch only delays it.
 		if following = following || tableErr == nil; following {
 			m.machine.SeeRing(ring)
+		}
+		if until := m.lockedUntil.Swap(nil); until != nil {
+			m.machine.SeeLock(time.Now(), *until)
 		}
 		d := m.machine.Decide(time.Now())
 		m.publish(cmp.Or(ringErr, tableErr))
@@ -133,6 +138,18 @@ func (m *Member) publish(watchErr error) {
 func (m *Member) Wake() {
 	wakeup.Send(m.wake)
 }
+
+// SeeLock takes the time until which the ring holds the leader lock. It never blocks.
+func (m *Member) SeeLock(until time.Time) {
+	m.lockedUntil.Store(&until)
+	m.Wake()
+}
+
+// Leases returns a client that never queues behind the workload's requests.
+func (m *Member) Leases() coordinationclient.LeasesGetter { return m.client.leases }
+
+// CutOff reports whether the shard has lost the right to write. Like Writable, it holds after a pause.
+func (m *Member) CutOff() bool { return m.machine.CutOff(time.Now()) }
 
 // Writable reports whether the shard may write right now. It takes no lock, and does not rely on
 // Run having been scheduled, so it holds in a process that has just been paused.

@@ -26,6 +26,10 @@ type Options struct {
 	// LeaseDuration is how long the sharder waits for a renewal. DrainTimeout is how long work may
 	// run on in a partition that was taken away.
 	LeaseDuration, DrainTimeout time.Duration
+	// Whole says that the workload can work in a ring whose cache is Whole.
+	Whole bool
+	// Locked says that the shard may work only while the ring holds the leader lock: see SeeLock.
+	Locked bool
 }
 
 // Complete cleans the options, fills in the defaults and checks the result.

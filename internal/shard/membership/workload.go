@@ -6,6 +6,7 @@ package membership
 import (
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
 // Grant is what a Workload may work on.
@@ -20,6 +21,10 @@ type Grant struct {
 	// can stay: a later Grant either lifts the fence, if nobody else can have held the partitions
 	// meanwhile, or takes them all away.
 	Fenced bool
+	// Whole is the ring's mode. Written and Accounted are the table's, for the barrier of that mode.
+	Whole     bool
+	Written   protocol.Written
+	Accounted partition.Set
 }
 
 // Progress is how far a Workload has come with its grant. The zero value suits one that loads nothing.
@@ -29,7 +34,16 @@ type Progress struct {
 	// Step is the most partitions that should be taken away at a time, or 0 for no limit. A workload
 	// that sets it goes on working after a stop, until its partitions have been revoked.
 	Step int
+	// Written covers every write whose work is no longer Busy. It is for a Whole ring only.
+	Written protocol.Written
+	Serves  protocol.Serves
 }
+
+// Standby marks a reason for not working that is no fault, so that the process counts as ready.
+type Standby struct{ error }
+
+// StandBy returns a Standby.
+func StandBy(why error) error { return Standby{why} }
 
 // Workload works on partitions. A Member calls it from one goroutine, and no method may block.
 type Workload interface {

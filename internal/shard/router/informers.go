@@ -3,11 +3,10 @@ package router
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,30 +15,69 @@ import (
 	"github.com/ringshard/ringshard/internal/shard/shardcache"
 )
 
+// Watch says whose objects the handlers of a sharded controller's informer must hear of. The zero
+// value is for this shard's.
+type Watch struct {
+	// Everything asks for other shards' objects too.
+	Everything bool
+	// Owner, if set, asks for the objects whose controller is of that kind and this shard's.
+	Owner schema.GroupKind
+}
+
+// Informer is GetInformer for a sharded controller.
+func (r *Router) Informer(ctx context.Context, obj client.Object, watch Watch, opts ...cache.InformerGetOption) (cache.Informer, error) {
+	key, err := shardcache.KeyOf(obj, r.Scheme)
+	if err != nil {
+		return nil, err
+	}
+	r.note(key, informed)
+	i := &routedInformer{router: r, key: key, example: obj, watch: watch}
+	if ring := r.Layouts.Current(); ring != nil {
+		for _, target := range i.targets(ring) {
+			if _, err := target.GetInformer(ctx, obj, opts...); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return i, nil
+}
+
 // routedInformer puts each handler on the caches that its type's events come from.
 type routedInformer struct {
 	router  *Router
 	key     shardcache.Key
 	example client.Object
-	// everything: the handlers must hear of other shards' objects too.
-	everything bool
+	watch   Watch
 }
 
 func (i *routedInformer) targets(ring *layout.Layout) []cache.Cache {
-	r := i.router
+	r, kind := i.router, i.key.GroupKind()
 	r.mu.RLock()
 	// A type that is reconciled is never watched whole just because the ring does not list it.
-	sharded := ring.Sharded(i.key.GroupKind()) || r.reconciled[i.key.GroupKind()]
+	sharded := ring.Sharded(kind) || r.reconciled[kind]
 	r.mu.RUnlock()
 	switch {
 	case !sharded:
-		return []cache.Cache{r.complete}
-	case i.everything:
+		return []cache.Cache{r.Complete}
+	case !ring.Whole && i.everything(ring):
 		// Both, or a reconciler woken by one could read a stale copy from the other and never be
 		// woken again.
-		return []cache.Cache{r.complete, r.local}
+		return []cache.Cache{r.Complete, r.Share}
 	default:
-		return []cache.Cache{r.local}
+		return []cache.Cache{r.own(ring)}
+	}
+}
+
+// everything reports whether the handlers must hear of objects that are not this shard's.
+func (i *routedInformer) everything(ring *layout.Layout) bool {
+	switch kind := i.key.GroupKind(); {
+	case i.watch.Everything:
+		return true
+	case i.watch.Owner.Empty():
+		// Without labels, only a main object's partition can be told at once.
+		return ring.Whole && ring.Kind(kind) != nil && ring.Main(kind) == nil
+	default:
+		return !ring.Whole && (!ring.Follows(kind, i.watch.Owner) || i.router.used(i.key, readComplete))
 	}
 }
 
@@ -87,18 +125,17 @@ func (i *routedInformer) RemoveEventHandler(registration toolscache.ResourceEven
 }
 
 func (i *routedInformer) AddIndexers(indexers toolscache.Indexers) error {
-	i.router.addIndex(i.key, func(ctx context.Context, target cache.Cache) error {
+	return i.router.addIndex(i.key, &index{add: func(ctx context.Context, target cache.Cache) error {
 		informer, err := target.GetInformer(ctx, i.example)
 		if err != nil {
 			return err
 		}
 		return informer.AddIndexers(indexers)
-	})
-	return nil
+	}})
 }
 
 func (i *routedInformer) HasSynced() bool {
-	ring := i.router.layouts.Current()
+	ring := i.router.Layouts.Current()
 	return ring != nil && !slices.ContainsFunc(i.targets(ring), func(target cache.Cache) bool {
 		informer, err := target.GetInformer(i.router.life, i.example, cache.BlockUntilSynced(false))
 		return err != nil || !informer.HasSynced()
@@ -110,132 +147,3 @@ func (i *routedInformer) HasSyncedChecker() toolscache.DoneChecker {
 }
 
 func (i *routedInformer) IsStopped() bool { return i.router.life.Err() != nil }
-
-// Follow puts every handler on the caches that the current layout calls for.
-func (r *Router) Follow(ctx context.Context) error {
-	r.mu.RLock()
-	subscriptions := slices.Collect(maps.Keys(r.subscriptions))
-	r.mu.RUnlock()
-	var err error
-	for _, s := range subscriptions {
-		err = errors.Join(err, s.follow(ctx))
-	}
-	return err
-}
-
-// subscription is one handler of a routedInformer, and its registration.
-type subscription struct {
-	polledChecker
-	informer *routedInformer
-	handler  toolscache.ResourceEventHandler
-	options  toolscache.HandlerOptions
-
-	mu sync.Mutex
-	// attached only grows, since an extra event does no harm. It is nil once the handler is removed.
-	attached map[cache.Cache]attachment
-}
-
-type attachment struct {
-	informer     cache.Informer
-	registration toolscache.ResourceEventHandlerRegistration
-}
-
-func (s *subscription) follow(ctx context.Context) error {
-	r := s.informer.router
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	ring := r.layouts.Current()
-	if ring == nil || s.attached == nil {
-		return nil
-	}
-	for _, target := range s.informer.targets(ring) {
-		if _, ok := s.attached[target]; ok {
-			continue
-		}
-		informer, err := target.GetInformer(ctx, s.informer.example, cache.BlockUntilSynced(false))
-		if err != nil {
-			return err
-		}
-		handler := s.handler
-		if s.informer.everything && target == r.local {
-			handler = ignoreGains{handler}
-		}
-		registration, err := informer.AddEventHandlerWithOptions(handler, s.options)
-		if err != nil {
-			return err
-		}
-		s.attached[target] = attachment{informer: informer, registration: registration}
-	}
-	return nil
-}
-
-func (s *subscription) HasSynced() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, a := range s.attached {
-		if !a.registration.HasSynced() {
-			return false
-		}
-	}
-	return len(s.attached) > 0
-}
-
-func (s *subscription) HasSyncedChecker() toolscache.DoneChecker { return s.polledChecker }
-
-// polledChecker is a toolscache.DoneChecker that starts polling when it is first asked.
-type polledChecker struct {
-	name string
-	done func() <-chan struct{}
-}
-
-func newPolledChecker(ctx context.Context, name string, synced func() bool) polledChecker {
-	return polledChecker{name: name, done: sync.OnceValue(func() <-chan struct{} {
-		done := make(chan struct{})
-		go func() {
-			if toolscache.WaitForCacheSync(ctx.Done(), synced) {
-				close(done)
-			}
-		}()
-		return done
-	})}
-}
-
-func (c polledChecker) Name() string          { return c.name }
-func (c polledChecker) Done() <-chan struct{} { return c.done() }
-
-// ignoreGains hides the objects that only moved here. The complete cache has announced them, and
-// their dependents must not be reconciled again.
-type ignoreGains struct {
-	toolscache.ResourceEventHandler
-}
-
-func (h ignoreGains) OnAdd(obj any, inInitialList bool) {
-	if !inInitialList {
-		h.ResourceEventHandler.OnAdd(obj, false)
-	}
-}
-
-// serialHandler keeps an informer's promise that a handler gets one event at a time, when the events
-// come from two.
-type serialHandler struct {
-	mu   sync.Mutex
-	next toolscache.ResourceEventHandler
-}
-
-func (h *serialHandler) OnAdd(obj any, inInitialList bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.next.OnAdd(obj, inInitialList)
-}
-
-func (h *serialHandler) OnUpdate(old, obj any) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.next.OnUpdate(old, obj)
-}
-
-func (h *serialHandler) OnDelete(obj any) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.next.OnDelete(obj)
-}

@@ -6,11 +6,15 @@
 package shardcache
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,6 +27,7 @@ import (
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/kube/wakeup"
 	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/shard/hidelabel"
 )
 
 // Stays gives each held partition a number, and the others zero. A partition that is lost and
@@ -53,15 +58,33 @@ type Owner interface {
 	Place(schema.GroupKind, metav1.Object) (int, bool)
 }
 
+// Options are what a Cache is made of.
+type Options struct {
+	Ring   string
+	Owner  Owner
+	Config *rest.Config
+	// Cache must have HTTPClient, Scheme and Mapper, and no NewInformer.
+	Cache cache.Options
+	// NewCache is the program's, or nil.
+	NewCache cache.NewCacheFunc
+	// Hider takes the label off objects. If it is nil they keep it.
+	Hider *hidelabel.Hider
+}
+
 // Cache is a cache.Cache of the partitions last given to Want.
 type Cache struct {
 	cache.Cache
 	ring  string
 	owner Owner
+	hider *hidelabel.Hider
+	// whole says that there is one partition, and every object is in it.
+	whole bool
 
 	// mu guards the fields below and every informer's progress. No other lock is taken under it.
-	mu        sync.Mutex
-	want      *Stays
+	mu   sync.Mutex
+	want *Stays
+	// round counts the barriers of a whole cache. An informer syncs only with a list from the present round.
+	round     int
 	informers map[*informer]*progress
 	// byKind has the same informers. Its slices are replaced, and never changed.
 	byKind map[schema.GroupKind][]*informer
@@ -74,29 +97,57 @@ type progress struct {
 	lastErr error
 }
 
-// New returns a cache that holds nothing yet. opts must have HTTPClient, Scheme and Mapper.
-func New(config *rest.Config, opts cache.Options, ring string, owner Owner) (*Cache, error) {
-	if opts.NewInformer != nil {
-		return nil, errors.New("a sharded cache brings its own informers: leave Options.Cache.NewInformer unset")
-	}
-	c := &Cache{ring: ring, owner: owner, want: &Stays{}, informers: map[*informer]*progress{}, byKind: map[schema.GroupKind][]*informer{}}
+// New returns a cache that holds nothing yet.
+func New(o Options) (*Cache, error) { return newCache(o, false) }
 
-	httpClient := *opts.HTTPClient
-	if httpClient.Transport == nil {
-		httpClient.Transport = http.DefaultTransport
+func newCache(o Options, whole bool) (_ *Cache, err error) {
+	c := &Cache{
+		ring: o.Ring, owner: o.Owner, hider: o.Hider, whole: whole,
+		want: &Stays{}, informers: map[*informer]*progress{}, byKind: map[schema.GroupKind][]*informer{},
 	}
-	httpClient.Transport = narrowingTransport{httpClient.Transport}
+	opts, httpClient := o.Cache, *o.Cache.HTTPClient
+	httpClient.Transport = narrowingTransport{cmp.Or(httpClient.Transport, http.DefaultTransport)}
 	opts.HTTPClient = &httpClient
+	var used atomic.Bool
 	opts.NewInformer = func(
 		lw toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers,
 	) toolscache.SharedIndexInformer {
+		used.Store(true)
 		// The cache has looked the kind up already, so this cannot fail.
 		key, _ := KeyOf(example, opts.Scheme)
-		return newInformer(c, key, lw, example, resync, indexers)
+		i := newInformer(c, key, lw, example, resync, indexers)
+		if mapping, err := opts.Mapper.RESTMapping(key.GroupKind(), key.Version); err == nil {
+			i.resource = mapping.Resource.GroupResource().String()
+		}
+		return i
 	}
-	var err error
-	c.Cache, err = cache.New(config, opts)
-	return c, err
+	if o.NewCache == nil {
+		c.Cache, err = cache.New(o.Config, opts)
+		return c, err
+	}
+	if c.Cache, err = o.NewCache(o.Config, opts); err != nil {
+		return nil, err
+	}
+	// An informer that is removed before the start sends no request.
+	trial := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}}
+	if _, err := c.GetInformer(context.Background(), trial, cache.BlockUntilSynced(false)); err != nil || !used.Load() {
+		return nil, errors.Join(errors.New("the manager's NewCache cannot be honoured: it must pass the HTTPClient and NewInformer of its options to cache.New"), err)
+	}
+	return c, c.RemoveInformer(context.Background(), trial)
+}
+
+// Clear removes every informer.
+func (c *Cache) Clear(ctx context.Context) (err error) {
+	for _, i := range c.all() {
+		err = errors.Join(err, c.RemoveInformer(ctx, i.example))
+	}
+	return err
+}
+
+func (c *Cache) all() []*informer {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(c.informers))
 }
 
 func (c *Cache) label() string { return v1alpha1.PartitionLabel(c.ring) }
@@ -170,17 +221,17 @@ func (c *Cache) unregister(i *informer) {
 	c.owner.Advanced()
 }
 
-func (c *Cache) wanted() *Stays {
+func (c *Cache) wanted() (_ *Stays, round int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.want
+	return c.want, c.round
 }
 
 // markSynced makes Loaded wait for the informer from now on, if it has all that is wanted.
-func (c *Cache) markSynced(i *informer, have *Stays) bool {
+func (c *Cache) markSynced(i *informer, have *Stays, round int) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.informers[i].synced = *have == *c.want
+	c.informers[i].synced = *have == *c.want && round == c.round
 	return c.informers[i].synced
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
@@ -56,7 +57,13 @@ type feed struct {
 	list, watch request
 	listing     *listing
 	// stale is set from when the watch has expired until everything has been listed again.
-	stale     bool
+	stale bool
+	// round is that of the latest list.
+	round int
+	// brief says that the watch is one that ends soon, for the bookmark that comes before its end.
+	brief bool
+	// relisted is closed when the next list has been taken in.
+	relisted  chan struct{}
 	nextDelay wait.DelayFunc
 	gauge     prometheus.Gauge
 }
@@ -88,7 +95,20 @@ func (f *feed) run(ctx context.Context) {
 			return
 		case e := <-f.watch.events:
 			f.change(func(v *view) { v.apply(e.kind, e.placed) })
-			continue
+			if e.kind != watch.Bookmark {
+				f.latest.Store(new(e.GetResourceVersion()))
+			}
+			if e.kind != watch.Bookmark || !f.brief {
+				continue
+			}
+			f.brief = false
+			f.watch.stop()
+		case o := <-f.orders:
+			f.watch.stop()
+			if f.brief = o.relisted == nil; !f.brief {
+				f.stale, f.relisted = true, o.relisted
+				f.stopListing()
+			}
 		case err := <-f.watch.done:
 			f.watchEnded(ctx, err)
 		case err := <-f.list.done:
@@ -108,15 +128,15 @@ func (f *feed) change(change func(*view)) {
 }
 
 // drop removes what is no longer wanted, and returns what is.
-func (f *feed) drop() *Stays {
-	want := f.cache.wanted()
+func (f *feed) drop() (_ *Stays, round int) {
+	want, round := f.cache.wanted()
 	f.change(func(v *view) {
 		if v.drop(want) {
 			f.watch.stop()
 		}
 	})
 	f.held.Store(int64(f.view.have.Held().Len()))
-	return want
+	return want, round
 }
 
 // nextStep returns the partitions to list next. What arrives all at once, as after a crash, opens a step
@@ -131,8 +151,11 @@ func nextStep(missing partition.Set, step int) partition.Set {
 
 // follow starts the requests that bring the view to what is wanted.
 func (f *feed) follow(ctx context.Context) {
-	want := f.drop()
+	want, round := f.drop()
 	held := f.view.have.Held()
+	if !f.HasSynced() && !held.Empty() && f.round != round {
+		f.stale = true // A barrier has passed it by, and its list may be from before what that waited for.
+	}
 	missing := want.Held()
 	if !f.stale {
 		missing = missing.Minus(held)
@@ -147,16 +170,19 @@ func (f *feed) follow(ctx context.Context) {
 	if missing.Empty() {
 		f.cache.setProblem(f.informer, nil)
 	} else if f.listing == nil {
-		l := &listing{partitions: missing, stays: want}
+		l := &listing{partitions: missing, stays: want, round: round}
 		f.listing = l
 		f.send(ctx, &f.list, func(ctx context.Context) error { return f.source.list(ctx, l) })
 	}
 	if f.watch.done == nil && !f.stale && !held.Empty() {
-		events, from := make(chan event), f.view.resumeAt
+		events, from, duration := make(chan event), f.view.resumeAt, wait.Jitter(minWatchTime, 1)
+		if f.brief {
+			duration = briefWatch
+		}
 		f.watch.events = events
-		f.send(ctx, &f.watch, func(ctx context.Context) error { return f.source.watch(ctx, held, from, events) })
+		f.send(ctx, &f.watch, func(ctx context.Context) error { return f.source.watch(ctx, held, from, duration, events) })
 	}
-	if !f.HasSynced() && f.cache.markSynced(f.informer, &f.view.have) {
+	if !f.HasSynced() && f.cache.markSynced(f.informer, &f.view.have, f.round) {
 		f.markSynced()
 	}
 }
@@ -181,6 +207,7 @@ func (f *feed) stopListing() {
 
 func (f *feed) watchEnded(ctx context.Context, err error) {
 	f.watch.stop()
+	f.brief = false
 	if watcherr.Expired(err) {
 		klog.FromContext(ctx).Info("The watch has expired, so all held partitions are listed again", "kind", f.kind.String(), "reason", err.Error())
 		f.stale = true
@@ -202,7 +229,7 @@ func (f *feed) listEnded(ctx context.Context, err error) {
 		f.report(ctx, err)
 		return
 	}
-	want := f.drop()
+	want, _ := f.drop()
 	f.watch.stop()
 	f.change(func(v *view) {
 		if f.stale {
@@ -211,7 +238,11 @@ func (f *feed) listEnded(ctx context.Context, err error) {
 			v.splice(l, want)
 		}
 	})
-	f.stale = false
+	f.stale, f.round = false, l.round
+	if f.relisted != nil {
+		close(f.relisted)
+		f.relisted = nil
+	}
 	have := f.view.have
 	f.held.Store(int64(have.Held().Len()))
 	f.afterHandlers(func() { f.cache.markLoaded(f.informer, &have) })

@@ -25,6 +25,8 @@ type informer struct {
 	toolscache.SharedIndexInformer
 
 	cache       *Cache
+	example     client.Object
+	resource    string
 	key         Key
 	kind        schema.GroupKind
 	source      source
@@ -32,7 +34,12 @@ type informer struct {
 	onError     func(context.Context, error)
 	reflector   *toolscache.Reflector
 	synced      latch
+	done        chan struct{}
 	wantChanged chan struct{}
+	// orders are a barrier's requests to the feed.
+	orders chan order
+	// latest is the resource version of the latest event.
+	latest atomic.Pointer[string]
 	// size and held count the view's objects and partitions, for readers that must not wait for mu.
 	size, held atomic.Int64
 
@@ -41,8 +48,7 @@ type informer struct {
 	view      view
 	listeners []*listener
 	// start runs a listener. It is nil until the informer runs.
-	start   func(*listener)
-	stopped bool
+	start func(*listener)
 }
 
 func newInformer(
@@ -54,12 +60,15 @@ func newInformer(
 	i := &informer{
 		SharedIndexInformer: toolscache.NewSharedIndexInformer(lw, example, resync, indexers),
 		cache:               c,
+		example:             example.(client.Object),
 		key:                 key,
 		kind:                kind,
-		source:              source{lw: toolscache.ToListerWatcherWithContext(lw), label: c.label(), place: place},
+		source:              source{lw: toolscache.ToListerWatcherWithContext(lw), label: c.label(), place: place, whole: c.whole, hider: c.hider},
 		resync:              resync,
 		synced:              newLatch("sharded informer of " + kind.String()),
 		wantChanged:         make(chan struct{}, 1),
+		orders:              make(chan order),
+		done:                make(chan struct{}),
 	}
 	// Watch error handlers take a reflector, to name the type. This one is never run either.
 	i.reflector = toolscache.NewReflector(lw, example, i.GetStore(), 0)
@@ -69,6 +78,9 @@ func newInformer(
 			l.push(n)
 		}
 	})
+	if c.hider != nil {
+		i.view.forgotten = func(obj client.Object) { c.hider.Forget(obj.GetUID()) }
+	}
 	return i
 }
 
@@ -79,6 +91,7 @@ func (i *informer) SetTransform(transform toolscache.TransformFunc) error {
 
 func (i *informer) SetWatchErrorHandlerWithContext(handler toolscache.WatchErrorHandlerWithContext) error {
 	i.onError = func(ctx context.Context, err error) { handler(ctx, i.reflector, err) }
+	i.source.onError = i.onError
 	return nil
 }
 
@@ -86,9 +99,12 @@ func (i *informer) HasSynced() bool                          { return i.synced.H
 func (i *informer) HasSyncedChecker() toolscache.DoneChecker { return i.synced }
 
 func (i *informer) IsStopped() bool {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	return i.stopped
+	select {
+	case <-i.done:
+		return true
+	default:
+		return false
+	}
 }
 
 func (i *informer) Run(stop <-chan struct{}) { i.RunWithContext(wait.ContextForChannel(stop)) }
@@ -110,7 +126,7 @@ func (i *informer) RunWithContext(ctx context.Context) {
 
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	i.stopped = true
+	close(i.done)
 }
 
 func (i *informer) AddEventHandler(h toolscache.ResourceEventHandler) (toolscache.ResourceEventHandlerRegistration, error) {
@@ -134,7 +150,7 @@ func (i *informer) AddEventHandlerWithOptions(
 	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if i.stopped {
+	if i.IsStopped() {
 		return nil, fmt.Errorf("the %s has stopped", i.synced.name)
 	}
 	for _, obj := range i.view.store.List() {

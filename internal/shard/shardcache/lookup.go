@@ -3,7 +3,6 @@ package shardcache
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -61,9 +60,21 @@ func (c *Cache) Peek(kind schema.GroupKind, name client.ObjectKey) client.Object
 	return nil
 }
 
-// Has reports whether an informer of the key has the object.
-func (c *Cache) Has(key Key, name client.ObjectKey) bool {
-	return slices.ContainsFunc(c.informersOf(key.GroupKind()), func(i *informer) bool { return i.key == key && i.get(name) != nil })
+// Lookup is Peek for the informers of one key. synced says that there are some, and all have synced.
+func (c *Cache) Lookup(key Key, name client.ObjectKey) (_ client.Object, synced bool) {
+	var all, ready int
+	for _, i := range c.informersOf(key.GroupKind()) {
+		if i.key != key {
+			continue
+		}
+		if all++; i.HasSynced() {
+			ready++
+			if obj := i.get(name); obj != nil {
+				return obj, true
+			}
+		}
+	}
+	return nil, all > 0 && ready == all
 }
 
 // PartitionOf returns the partition in which an informer of the key has the object. It waits while
@@ -96,8 +107,13 @@ func (c *Cache) Fetch(ctx context.Context, key Key, name client.ObjectKey) (clie
 		if err := i.source.read(ctx, narrowing{fields: only.AsSelector().String(), namespace: name.Namespace}, l); err != nil && !errors.Is(err, errOtherNamespace) {
 			return nil, nowhere, err
 		}
-		if len(l.objects) > 0 {
-			return l.objects[0].Object, l.objects[0].partition, nil
+		for _, found := range l.objects {
+			if c.hider != nil {
+				c.hider.Forget(found.GetUID()) // No drop would ever free it.
+			}
+			if client.ObjectKeyFromObject(found) == name {
+				return found.Object, found.partition, nil
+			}
 		}
 	}
 	return nil, nowhere, nil

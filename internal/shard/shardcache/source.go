@@ -1,6 +1,7 @@
 package shardcache
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -10,12 +11,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/shard/hidelabel"
 )
 
 const (
@@ -31,6 +32,9 @@ type source struct {
 	label     string
 	place     func(client.Object) (int, bool)
 	transform toolscache.TransformFunc
+	onError   func(context.Context, error)
+	hider     *hidelabel.Hider
+	whole     bool
 }
 
 type event struct {
@@ -38,9 +42,18 @@ type event struct {
 	placed
 }
 
+func (s *source) nothing() narrowing { return narrowing{labels: s.label + "=none"} }
+
+func (s *source) only(partitions partition.Set) narrowing {
+	if s.whole {
+		return narrowing{}
+	}
+	return narrowing{labels: partitions.Selector(s.label)}
+}
+
 // probe checks that the type can be listed and watched, without reading any object.
 func (s *source) probe(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(narrowed(ctx, narrowing{labels: s.label + "=none"}), requestTimeout)
+	ctx, cancel := context.WithTimeout(narrowed(ctx, s.nothing()), requestTimeout)
 	defer cancel()
 	list, err := s.lw.ListWithContext(ctx, metav1.ListOptions{ResourceVersion: "0"})
 	if err != nil {
@@ -60,7 +73,7 @@ func (s *source) probe(ctx context.Context) error {
 
 // list fills in l's objects and resource version.
 func (s *source) list(ctx context.Context, l *listing) error {
-	return s.read(ctx, narrowing{labels: l.partitions.Selector(s.label)}, l)
+	return s.read(ctx, s.only(l.partitions), l)
 }
 
 func (s *source) read(ctx context.Context, to narrowing, l *listing) error {
@@ -80,16 +93,20 @@ func (s *source) read(ctx context.Context, to narrowing, l *listing) error {
 	l.objects = make([]placed, 0, meta.LenList(list))
 	// Each item gets its own allocation, or one that stays would pin the whole list.
 	return meta.EachListItemWithAlloc(list, func(item runtime.Object) error {
-		obj, err := s.prepare(item)
-		l.objects = append(l.objects, obj)
-		return err
+		obj, err := asObject(item)
+		if err != nil {
+			return err
+		}
+		if prepared, ok := s.prepare(ctx, obj); ok {
+			l.objects = append(l.objects, prepared)
+		}
+		return nil
 	})
 }
 
 // watch sends events until the watch ends.
-func (s *source) watch(ctx context.Context, partitions partition.Set, from string, events chan<- event) error {
-	duration := wait.Jitter(minWatchTime, 1)
-	ctx, cancel := context.WithTimeout(narrowed(ctx, narrowing{labels: partitions.Selector(s.label)}), duration+requestTimeout)
+func (s *source) watch(ctx context.Context, partitions partition.Set, from string, duration time.Duration, events chan<- event) error {
+	ctx, cancel := context.WithTimeout(narrowed(ctx, s.only(partitions)), duration+requestTimeout)
 	defer cancel()
 	watcher, err := s.lw.WatchWithContext(ctx, metav1.ListOptions{
 		ResourceVersion: from,
@@ -106,20 +123,23 @@ func (s *source) watch(ctx context.Context, partitions partition.Set, from strin
 		}
 	}()
 	for e := range watcher.ResultChan() {
-		var obj placed
-		switch e.Type {
-		case watch.Error:
+		if e.Type == watch.Error {
 			return apierrors.FromObject(e.Object)
-		case watch.Bookmark:
-			obj.Object, err = asObject(e.Object)
-		default:
-			obj, err = s.prepare(e.Object)
 		}
+		obj, err := asObject(e.Object)
 		if err != nil {
 			return err
 		}
+		next := event{kind: e.Type, placed: placed{Object: obj}}
+		if e.Type != watch.Bookmark {
+			var ok bool
+			// A change that the transform refuses is lost, as in client-go. A deletion never is.
+			if next.placed, ok = s.prepare(ctx, obj); !ok && e.Type != watch.Deleted {
+				next.kind = watch.Bookmark
+			}
+		}
 		select {
-		case events <- event{kind: e.Type, placed: obj}:
+		case events <- next:
 		case <-ctx.Done():
 			return nil
 		}
@@ -127,37 +147,36 @@ func (s *source) watch(ctx context.Context, partitions partition.Set, from strin
 	return nil
 }
 
-// prepare places an object, and runs the user's transform on it.
-func (s *source) prepare(item runtime.Object) (placed, error) {
-	obj, err := asObject(item)
-	if err != nil {
-		return placed{}, err
+// prepare places an object, hides its label and runs the user's transform. If that fails, it reports
+// the error, and returns the object as it is and false.
+func (s *source) prepare(ctx context.Context, obj client.Object) (placed, bool) {
+	var p int
+	if !s.whole {
+		var ok bool
+		if p, ok = s.place(obj); !ok {
+			p = nowhere
+		}
 	}
-	p, ok := s.place(obj)
-	if !ok {
-		p = nowhere
+	if s.hider != nil {
+		s.hider.Hide(obj)
 	}
-	if s.transform != nil {
-		obj, err = s.transformed(obj)
+	if s.transform == nil {
+		return placed{obj, p}, true
 	}
-	return placed{obj, p}, err
-}
-
-// transformed keeps the resource version, which a view goes by, and the label, which an update must keep.
-func (s *source) transformed(obj client.Object) (client.Object, error) {
-	value, version := obj.GetLabels()[s.label], obj.GetResourceVersion()
-	transformed, err := s.transform(obj)
-	if err != nil {
-		return nil, fmt.Errorf("transforming %s: %w", client.ObjectKeyFromObject(obj), err)
+	value, labelled := obj.GetLabels()[s.label]
+	version := obj.GetResourceVersion()
+	item, err := s.transform(obj)
+	transformed, notObject := asObject(item)
+	if err = cmp.Or(err, notObject); err != nil {
+		s.onError(ctx, fmt.Errorf("transforming %s: %w", client.ObjectKeyFromObject(obj), err))
+		return placed{obj, p}, false
 	}
-	if obj, err = asObject(transformed); err != nil {
-		return nil, err
+	// An update must keep the label, and a view goes by the resource version.
+	if labelled && transformed.GetLabels()[s.label] != value {
+		transformed.SetLabels(labels.Merge(transformed.GetLabels(), labels.Set{s.label: value}))
 	}
-	if obj.GetLabels()[s.label] != value {
-		obj.SetLabels(labels.Merge(obj.GetLabels(), labels.Set{s.label: value}))
-	}
-	obj.SetResourceVersion(version)
-	return obj, nil
+	transformed.SetResourceVersion(version)
+	return placed{transformed, p}, true
 }
 
 func asObject(item any) (client.Object, error) {

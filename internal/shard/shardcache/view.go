@@ -20,6 +20,8 @@ type notification func(toolscache.ResourceEventHandler)
 type view struct {
 	store  toolscache.Store
 	notify func(notification)
+	// forgotten is told of each object that leaves the store.
+	forgotten func(client.Object)
 
 	// peak is the largest size at a drop since the store was last rebuilt.
 	peak int
@@ -45,6 +47,7 @@ type listing struct {
 	partitions partition.Set
 	// stays is what was wanted before the read began.
 	stays           *Stays
+	round           int
 	objects         []placed
 	resourceVersion string
 }
@@ -62,7 +65,7 @@ func after(a, b string) bool {
 func reached(a, b string) bool { return a == b || after(a, b) }
 
 func newView(store toolscache.Store, notify func(notification)) view {
-	return view{store: store, notify: notify, partitions: map[client.Object]uint16{}}
+	return view{store: store, notify: notify, forgotten: func(client.Object) {}, partitions: map[client.Object]uint16{}}
 }
 
 func (v *view) cached(obj client.Object) client.Object {
@@ -87,6 +90,7 @@ func (v *view) put(old client.Object, now placed, gained bool) {
 func (v *view) forget(obj client.Object) {
 	utilruntime.Must(v.store.Delete(obj))
 	delete(v.partitions, obj)
+	v.forgotten(obj)
 }
 
 // evict removes an object whose end the watch did not show.

@@ -7,10 +7,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/ringshard/ringshard/internal/shard/holdings"
 )
 
-var errFenced = errors.New("this shard holds no current Lease in its ring; " +
-	"work that is not part of a sharded reconcile must use the wrapped manager's client")
+var errFenced = errors.New("this shard holds no current Lease in its ring")
 
 // fencedTransport checks every attempt at a write, client-go's own retries included.
 type fencedTransport struct {
@@ -24,14 +27,14 @@ func (s *Shard) Fence(next http.RoundTripper) http.RoundTripper {
 }
 
 // Fenced returns a copy of c whose writes are fenced.
-func (s *Shard) Fenced(c *http.Client) *http.Client {
-	copied := *c
-	copied.Transport = s.Fence(cmp.Or(c.Transport, http.DefaultTransport))
-	return &copied
-}
+func (s *Shard) Fenced(c *http.Client) *http.Client { return wrapped(c, s.Fence) }
 
 func (t fencedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.Method == http.MethodGet || req.Method == http.MethodHead {
+		return t.next.RoundTrip(req)
+	}
+	to := targetOf(req.URL.Path)
+	if t.shard.election != nil && harmless(to.resource) {
 		return t.next.RoundTrip(req)
 	}
 	w, err := t.shard.holdings.BeginWrite(req.Context())
@@ -40,25 +43,48 @@ func (t fencedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	defer w.End()
 	// A request that is cancelled before it is sent is not in doubt.
-	if err = req.Context().Err(); err == nil && !t.shard.member.Writable() {
-		err = errFenced
-	}
-	if err != nil {
+	if err := cmp.Or(req.Context().Err(), t.shard.mayWrite(req.Context())); err != nil {
 		return refuse(req, err)
 	}
 	// The request may wait below, for a connection say, and its own context may never end.
 	ctx, cancel := context.WithCancelCause(req.Context())
 	defer context.AfterFunc(w.Life, func() { cancel(context.Cause(w.Life)) })()
-	resp, err := t.next.RoundTrip(req.WithContext(ctx))
-	if err != nil || resp.StatusCode >= http.StatusInternalServerError {
+	req = req.WithContext(ctx)
+	resp, err := t.next.RoundTrip(req)
+	if err != nil || resp.StatusCode >= http.StatusInternalServerError || !t.noteWrite(req, resp, to) {
 		t.shard.member.WriteInDoubt(w.Partitions)
 	}
 	if err != nil {
 		cancel(nil)
 		return nil, err
 	}
-	resp.Body = cancellingBody{ReadCloser: resp.Body, cancel: cancel}
+	if resp.StatusCode != http.StatusSwitchingProtocols { // That body is a connection, which callers write to.
+		resp.Body = cancellingBody{ReadCloser: resp.Body, cancel: cancel}
+	}
 	return resp, nil
+}
+
+// harmless is true of what a manager posts by itself, also while it stands by or is cut off.
+func harmless(resource schema.GroupResource) bool {
+	return resource.Resource == "events" && (resource.Group == "" || resource.Group == "events.k8s.io") ||
+		resource.Group == "authentication.k8s.io" || resource.Group == "authorization.k8s.io"
+}
+
+// mayWrite checks the clock, so it holds in a process that has just been paused.
+func (s *Shard) mayWrite(ctx context.Context) error {
+	switch inWork := holdings.Of(ctx) != nil; {
+	case s.member.Writable():
+		return nil
+	case inWork:
+		return errFenced
+	case s.election == nil:
+		return fmt.Errorf("%w; work that is not part of a sharded reconcile must use the wrapped manager's client", errFenced)
+	case s.member.CutOff() && ctx.Value(http.ServerContextKey) == nil:
+		// It may be a reconcile's, under another context. That of a request to a webhook is not.
+		return errFenced
+	default:
+		return nil
+	}
 }
 
 func refuse(req *http.Request, cause error) (*http.Response, error) {

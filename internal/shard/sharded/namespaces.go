@@ -20,6 +20,7 @@ import (
 
 	"github.com/ringshard/ringshard/internal/shard/gate"
 	"github.com/ringshard/ringshard/internal/shard/holdings"
+	"github.com/ringshard/ringshard/internal/shard/watchscope"
 )
 
 // NewNamespaceRunner returns the reconciler of RunPerNamespace.
@@ -85,7 +86,7 @@ func (r *NamespaceRunner) startLocked(reconcileCtx context.Context, req reconcil
 	ctx, end := logf.IntoContext(context.Background(), log), func() {}
 	if parent := holdings.Of(reconcileCtx); parent != nil {
 		work := parent.Spawn()
-		ctx, end = inNamespace(work.Context(ctx), req.Name), work.End
+		ctx, end = context.WithValue(watchscope.Sharded(work.Context(ctx)), reconcileKey{}, reconcilingOf(reconcileCtx)), work.End
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	r.runs[req.Name] = &namespaceRun{uid: uid, cancel: cancel}

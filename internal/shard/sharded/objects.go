@@ -40,28 +40,52 @@ func (o objects) Partition(name client.ObjectKey) (int, bool) {
 	case kind == nil:
 		return 0, false
 	case ring.FollowsOwner(kind):
-		return o.local.PartitionOf(o.key, name)
+		return o.router.Share.PartitionOf(o.key, name)
 	default:
 		return ring.ByName(kind.GroupKind, name)
 	}
 }
 
-func (o objects) Cached(name client.ObjectKey) bool { return o.local.Has(o.key, name) }
+func (o objects) cached(name client.ObjectKey) (_ client.Object, synced bool) {
+	if o.layouts.Current().Whole {
+		return o.router.Whole.Lookup(o.key, name)
+	}
+	return o.router.Share.Lookup(o.key, name)
+}
+
+func (o objects) Cached(name client.ObjectKey) bool {
+	obj, _ := o.cached(name)
+	return obj != nil
+}
 
 func (o objects) Find(ctx context.Context, name client.ObjectKey, partition int) (gate.Presence, error) {
-	if o.Cached(name) {
+	obj, synced := o.cached(name)
+	ring, kind := o.main()
+	switch {
+	case !synced || kind == nil:
+		return gate.Coming, nil // The ring has just been changed.
+	case ring.Whole:
+		return o.selection.presence(ctx, ring, kind, name, obj)
+	case obj != nil:
 		return gate.Here, nil
 	}
 	// On a watch, losing the label looks exactly like deletion.
-	obj := &metav1.PartialObjectMetadata{}
-	obj.SetGroupVersionKind(o.key.GroupVersionKind)
-	if err := o.mgr.GetAPIReader().Get(ctx, name, obj); err != nil {
-		return gate.Gone, client.IgnoreNotFound(err)
+	absent := gate.Gone
+	if o.hider == nil {
+		// Such a shard's client would find an object that a selector keeps from the cache.
+		live := &metav1.PartialObjectMetadata{}
+		live.SetGroupVersionKind(o.key.GroupVersionKind)
+		if err := o.mgr.GetAPIReader().Get(ctx, name, live); err != nil {
+			return gate.Gone, client.IgnoreNotFound(err)
+		}
+		absent = gate.Elsewhere
 	}
-	// A selector of the user's may be what keeps it out.
-	found, p, err := o.local.Fetch(ctx, o.key, name)
-	if found != nil && p == partition {
-		return gate.Coming, err
+	switch found, p, err := o.router.Share.Fetch(ctx, o.key, name); {
+	case found == nil:
+		return absent, err
+	case p == partition:
+		return gate.Coming, nil
+	default:
+		return gate.Elsewhere, nil
 	}
-	return gate.Elsewhere, err
 }

@@ -11,11 +11,16 @@ import (
 
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/ringshard/ringshard/internal/kube/ringlookup"
+	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
+	"github.com/ringshard/ringshard/internal/shard/hidelabel"
 	"github.com/ringshard/ringshard/internal/shard/holdings"
 	"github.com/ringshard/ringshard/internal/shard/layout"
 	"github.com/ringshard/ringshard/internal/shard/membership"
@@ -33,41 +38,82 @@ type Shard struct {
 	mgr      manager.Manager
 	member   *membership.Member
 	layouts  *layout.Source
-	local    *shardcache.Cache
 	router   *router.Router
 	holdings *holdings.Holdings
+	// hider and election are nil for a shard beside the manager, and set for one that is the manager.
+	hider     *hidelabel.Hider
+	election  *election
+	selection *selection
+	written   written
+	unsafe    unsafeReads
+	// failure takes a reason to stop the manager.
+	failure chan error
 
 	// mu guards the fields below. The lock of the holdings is taken under it.
 	mu    sync.Mutex
 	grant membership.Grant
 	// inUse is the layout that the holdings go by.
-	inUse       *layout.Layout
-	controllers []*controller
-	// launch runs a controller. It is nil unless the shard is running.
+	inUse  *layout.Layout
+	serves protocol.Serves
+	// added are the controllers that wait for the start. launch takes its place then.
+	added  []*controller
 	launch func(*controller)
+	// sorted says that the controllers from before the start are among the two below.
+	sorted                  bool
+	controllers, singletons []*controller
 }
 
-// New adds a shard to mgr. Its cache of the ring's types is made with opts. identity must be complete.
-func New(mgr manager.Manager, identity membership.Options, opts cache.Options) (_ *Shard, err error) {
-	log := mgr.GetLogger().WithName("shard")
-	s := &Shard{StepObjects: stepObjects, identity: identity, mgr: mgr, log: log.WithValues("ring", identity.Ring, "shard", identity.Name)}
-	s.layouts = layout.NewSource(mgr.GetRESTMapper(), s.log)
-	if s.member, err = membership.New(mgr.GetConfig(), identity, workload{s}, log); err != nil {
+func newShard(config *rest.Config, identity membership.Options, log logr.Logger) (*Shard, error) {
+	log = log.WithName("shard")
+	s := &Shard{StepObjects: stepObjects, identity: identity, log: log.WithValues("ring", identity.Ring, "shard", identity.Name), failure: make(chan error, 1)}
+	identity.Whole = true
+	discoverer, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
 		return nil, err
 	}
-	opts.HTTPClient = cmp.Or(opts.HTTPClient, mgr.GetHTTPClient())
-	opts.Scheme = cmp.Or(opts.Scheme, mgr.GetScheme())
-	opts.Mapper = cmp.Or(opts.Mapper, mgr.GetRESTMapper())
-	if s.local, err = shardcache.New(mgr.GetConfig(), opts, identity.Ring, workload{s}); err != nil {
-		return nil, err
+	s.layouts = layout.NewSource(ringlookup.Lookup{Discovery: discoverer.RESTClient()}, s.log)
+	s.member, err = membership.New(config, identity, workload{s}, log)
+	return s, err
+}
+
+// makeCaches fills in the shard's own parts of both options.
+func (s *Shard) makeCaches(own shardcache.Options, routed router.Options) (err error) {
+	own.Ring, own.Owner, own.Hider = s.identity.Ring, workload{s}, s.hider
+	if routed.Share, err = shardcache.New(own); err != nil {
+		return err
 	}
-	s.holdings = holdings.New(identity.Ring, s.local, s.member.Wake, s.log)
-	s.router = router.New(mgr.GetScheme(), mgr.GetCache(), s.local, s.layouts)
-	return s, errors.Join(
-		mgr.AddReadyzCheck("shard-"+identity.Ring, func(*http.Request) error { return cmp.Or(s.member.Ready(), s.local.Problem()) }),
-		mgr.Add(cacheRunnable{s}),
+	if routed.Whole, err = shardcache.NewWhole(own); err != nil {
+		return err
+	}
+	s.holdings = holdings.New(s.identity.Ring, bothCaches{routed.Share, routed.Whole}, s.member.Wake, s.log)
+	routed.Scheme, routed.Mapper, routed.Layouts, routed.Log = own.Cache.Scheme, own.Cache.Mapper, s.layouts, s.log
+	routed.Held = func() partition.Set { return s.holdings.State().Held }
+	routed.Listed = s.checkList
+	s.router = router.New(routed)
+	s.selection, err = newSelection(s, own.Config, own.Cache)
+	return err
+}
+
+// bothCaches loads partitions in both modes. The cache of the other mode has no informer, and is done at once.
+type bothCaches struct {
+	share *shardcache.Cache
+	whole *shardcache.Whole
+}
+
+func (c bothCaches) Want(want *shardcache.Stays) { c.share.Want(want); c.whole.Want(want) }
+func (c bothCaches) Loaded() partition.Set       { return c.share.Loaded().Intersect(c.whole.Loaded()) }
+
+func (s *Shard) attach(mgr manager.Manager) error {
+	s.mgr = mgr
+	return errors.Join(
+		mgr.AddReadyzCheck("shard-"+s.identity.Ring, func(*http.Request) error { return cmp.Or(s.member.Ready(), s.cacheProblem()) }),
+		mgr.Add(foundation{s}),
 		mgr.Add(s),
 	)
+}
+
+func (s *Shard) cacheProblem() error {
+	return cmp.Or(s.router.Share.Problem(), s.router.Whole.Problem())
 }
 
 // Cache returns the cache to hand out.
@@ -75,24 +121,41 @@ func (s *Shard) Cache() cache.Cache { return s.router }
 
 // Holds reports whether requests for obj are this shard's to reconcile.
 func (s *Shard) Holds(obj client.Object) bool {
-	gvk, err := apiutil.GVKForObject(obj, s.mgr.GetScheme())
+	key, err := shardcache.KeyOf(obj, s.router.Scheme)
 	ring := s.layouts.Current()
-	if err != nil || ring == nil || ring.Kind(gvk.GroupKind()) == nil {
+	if err != nil || ring == nil || ring.Kind(key.GroupKind()) == nil {
 		return false
 	}
-	p, ok := ring.ByName(gvk.GroupKind(), client.ObjectKeyFromObject(obj))
-	if !ok {
-		p, ok = ring.Labelled(gvk.GroupKind(), obj)
+	p, ok := ring.ByName(key.GroupKind(), client.ObjectKeyFromObject(obj))
+	switch {
+	case ok:
+	case ring.Whole:
+		placed, err := ring.Place(s.router.Life(), ring.Kind(key.GroupKind()), obj, s.selection)
+		p, ok = placed.Partition, err == nil && placed.Excluded == ""
+	case s.hider != nil:
+		p, ok = s.router.Share.PartitionOf(key, client.ObjectKeyFromObject(obj))
+	default:
+		p, ok = ring.Labelled(key.GroupKind(), obj)
 	}
 	return ok && s.holdings.State().Held.Has(p)
 }
 
-// cacheRunnable puts the sharded cache among a manager's caches, which start before all other
-// runnables and stop after them.
-type cacheRunnable struct{ shard *Shard }
+// foundation is what the controllers rest on. A manager takes it for a cache, and so starts it before
+// all other runnables and stops it after them.
+type foundation struct{ *Shard }
 
-func (r cacheRunnable) GetCache() cache.Cache           { return r.shard.local }
-func (r cacheRunnable) Start(ctx context.Context) error { return r.shard.router.Run(ctx) }
+func (f foundation) GetCache() cache.Cache { return f.router.Share }
+
+func (f foundation) Start(ctx context.Context) error {
+	running, ctx := errgroup.WithContext(ctx)
+	running.Go(func() error { return f.selection.namespaces.Start(ctx) })
+	if f.election != nil {
+		running.Go(func() error { return f.election.run(ctx) })
+	} else {
+		running.Go(func() error { return f.router.Run(ctx) })
+	}
+	return running.Wait()
+}
 
 // NeedLeaderElection implements manager.LeaderElectionRunnable.
 func (s *Shard) NeedLeaderElection() bool { return false }
@@ -110,19 +173,16 @@ func (s *Shard) Start(ctx context.Context) error {
 
 	var running errgroup.Group
 	running.Go(func() error { s.layouts.Run(work, s.layoutChanged); return nil })
-	s.setLaunch(func(c *controller) {
-		running.Go(func() error {
-			if err := c.run(work); err != nil && work.Err() == nil {
-				leave()
-				return err
-			}
-			return nil
-		})
+	running.Go(func() error { s.runControllers(work); return nil })
+	running.Go(func() (err error) {
+		select {
+		case err = <-s.failure:
+			leave()
+		case <-work.Done():
+		}
+		return err
 	})
-
-	err := s.member.Run(membershipCtx)
-	s.setLaunch(nil)
-	if err != nil {
+	if err := s.member.Run(membershipCtx); err != nil {
 		// A reconcile may be hanging. Waiting for it would keep the process from ending.
 		return fmt.Errorf("shard %q of ring %q: %w", s.identity.Name, s.identity.Ring, err)
 	}
@@ -130,21 +190,12 @@ func (s *Shard) Start(ctx context.Context) error {
 	return running.Wait()
 }
 
-func (s *Shard) setLaunch(launch func(*controller)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.launch = launch; launch != nil {
-		for _, c := range s.controllers {
-			launch(c)
+// fail makes the shard drain, and then stops the manager. err may be nil, for nothing.
+func (s *Shard) fail(err error) {
+	if err != nil {
+		select {
+		case s.failure <- err:
+		default:
 		}
-	}
-}
-
-func (s *Shard) add(c *controller) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.controllers = append(s.controllers, c)
-	if s.launch != nil {
-		s.launch(c)
 	}
 }

@@ -19,7 +19,7 @@ import (
 type workload struct{ *Shard }
 
 func (s workload) Assign(grant membership.Grant) {
-	s.layouts.Offer(grant.Ring)
+	s.layouts.Offer(grant.Ring, grant.Whole)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.grant = grant
@@ -28,25 +28,29 @@ func (s workload) Assign(grant membership.Grant) {
 
 func (s *Shard) assignLocked() {
 	var granted partition.Set
-	// Partitions mean nothing until the layout is that of the ring which granted them.
-	if s.inUse != nil && s.grant.Ring != nil && s.inUse.UID == s.grant.Ring.UID {
+	// Partitions mean nothing until the layout is that of the table which granted them.
+	if l := s.inUse; l != nil && s.grant.Ring != nil && l.Source.UID == s.grant.Ring.UID && l.Whole == s.grant.Whole {
 		granted = s.grant.Partitions
 	}
+	s.router.Whole.Expect(s.grant.Written, s.grant.Accounted)
 	s.holdings.Assign(holdings.Grant{Partitions: granted, Fenced: s.grant.Fenced, Moving: protocol.HandingOver(s.grant.Ring)})
 }
 
 func (s *Shard) layoutChanged(ctx context.Context) error {
 	defer s.member.Wake()
-	err := s.router.Follow(ctx)
+	now := s.layouts.Current()
+	err := errors.Join(s.router.Follow(ctx), s.selection.follow(ctx, now))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	before, now := s.inUse, s.layouts.Current()
-	// What was dropped under the old rules gives no further event.
-	if before != nil && slices.ContainsFunc(s.controllers, func(c *controller) bool { return !before.SameRules(now, c.kind) }) {
-		s.holdings.Reload()
-	}
+	before := s.inUse
 	s.inUse = now
 	s.assignLocked()
+	// What was dropped under the old rules gives no further event.
+	if slices.ContainsFunc(s.controllers, func(c *controller) bool { return c.gated && !before.SameRules(now, c.kind) }) {
+		s.holdings.Reload()
+	}
+	s.checkSortingLocked(now)
+	s.countServedLocked()
 	return err
 }
 
@@ -56,16 +60,24 @@ func (s workload) Abort(partitions partition.Set) { s.holdings.Abort(partitions)
 func (s workload) Progress() membership.Progress {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	loading := s.grant.Partitions.Minus(s.holdings.Loaded())
-	return membership.Progress{Loading: loading, Step: s.Step()}
+	progress := membership.Progress{Loading: s.grant.Partitions.Minus(s.holdings.Loaded()), Step: s.Step(), Serves: s.serves}
+	if s.grant.Whole {
+		versions := s.written.versions()
+		s.router.Whole.Seen(versions)
+		progress.Written = versions.Written()
+	}
+	return progress
 }
 
 func (s workload) Step() int {
-	ring := s.layouts.Current()
-	if ring == nil {
+	switch ring := s.layouts.Current(); {
+	case ring == nil:
 		return 0
+	case ring.Whole:
+		return stepFor(s.StepObjects, s.router.Whole.Density()/float64(ring.Partitions), ring.Partitions)
+	default:
+		return stepFor(s.StepObjects, s.router.Share.Density(), ring.Partitions)
 	}
-	return stepFor(s.StepObjects, s.local.Density(), ring.Partitions)
 }
 
 func (s workload) Place(kind schema.GroupKind, obj metav1.Object) (int, bool) {
@@ -82,10 +94,12 @@ func (s workload) Ready() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case s.inUse == nil:
+	case s.inUse == nil || !s.sorted:
 		return errors.Join(errors.New("the ring's resources have not been looked up yet"), s.layouts.Problem())
-	case len(s.controllers) == 0:
+	case len(s.controllers) == 0 && s.election == nil:
 		return errors.New("it has no controller: add one with shard.NewControllerManagedBy")
+	case len(s.controllers) == 0:
+		return membership.StandBy(errors.New("no controller is for a main resource of the ring, so the shard joins only when one is added"))
 	}
 	for _, c := range s.controllers {
 		if s.inUse.Main(c.kind) == nil {
@@ -96,9 +110,12 @@ func (s workload) Ready() error {
 		}
 	}
 	for _, c := range s.controllers {
-		if !c.synced.Load() {
-			return errors.Join(fmt.Errorf("the sources of the controller for %s have not synced", c.kind), s.local.Problem(), c.problem())
+		if !c.synced {
+			return errors.Join(fmt.Errorf("the sources of the controller for %s have not synced", c.kind), s.cacheProblem(), c.problem())
 		}
 	}
-	return nil
+	if err := s.selection.waiting(s.inUse); err != nil || s.election == nil {
+		return err
+	}
+	return s.election.waiting()
 }

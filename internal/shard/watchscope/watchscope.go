@@ -17,3 +17,11 @@ func IsEverything(ctx context.Context) bool {
 	everything, _ := ctx.Value(key{}).(bool)
 	return everything
 }
+
+type shardedKey struct{}
+
+// Sharded marks the context of a sharded controller, and so of its sources, handlers and reconciles.
+func Sharded(ctx context.Context) context.Context { return context.WithValue(ctx, shardedKey{}, true) }
+
+// IsSharded reports whether ctx is a sharded controller's.
+func IsSharded(ctx context.Context) bool { return ctx.Value(shardedKey{}) != nil }

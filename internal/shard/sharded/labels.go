@@ -14,33 +14,52 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/placement"
 )
 
-func (c *shardClient) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
-	c.label(ctx, obj)
-	return c.Client.Create(ctx, obj, opts...)
+// labellingClient gives controlled objects their partition label, so that they are cached even if the
+// webhook is down.
+type labellingClient struct {
+	client.Client
+	shard *Shard
 }
 
-func (c *shardClient) Update(ctx context.Context, obj client.Object, opts ...client.UpdateOption) error {
-	c.label(ctx, obj)
-	return c.Client.Update(ctx, obj, opts...)
+func (c *labellingClient) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
+	return c.labelled(ctx, obj, func() error { return c.Client.Create(ctx, obj, opts...) })
 }
 
-func (c *shardClient) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
-	c.label(ctx, obj)
-	return c.Client.Patch(ctx, obj, patch, opts...)
+func (c *labellingClient) Update(ctx context.Context, obj client.Object, opts ...client.UpdateOption) error {
+	return c.labelled(ctx, obj, func() error { return c.Client.Update(ctx, obj, opts...) })
 }
 
-func (c *shardClient) Apply(ctx context.Context, config runtime.ApplyConfiguration, opts ...client.ApplyOption) error {
+func (c *labellingClient) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
+	return c.labelled(ctx, obj, func() error { return c.Client.Patch(ctx, obj, patch, opts...) })
+}
+
+func (c *labellingClient) labelled(ctx context.Context, obj client.Object, write func() error) error {
+	before := obj.GetLabels()
+	if !c.label(ctx, obj) || c.shard.hider == nil {
+		return write()
+	}
+	err := write()
+	// The answer has not replaced the object if the write failed, or was a dry run of a wrapper's.
+	if _, visible := obj.GetLabels()[v1alpha1.PartitionLabel(c.shard.identity.Ring)]; visible {
+		obj.SetLabels(before)
+	}
+	return err
+}
+
+func (c *labellingClient) Apply(ctx context.Context, config runtime.ApplyConfiguration, opts ...client.ApplyOption) error {
 	// Apply configurations share no setter for labels, but all go to and from JSON.
 	obj := &unstructured.Unstructured{}
-	if convert(config, obj) == nil && c.label(ctx, obj) {
-		if err := convert(obj, config); err != nil {
-			return err
-		}
+	if convert(config, obj) != nil || !c.label(ctx, obj) {
+		return c.Client.Apply(ctx, config, opts...)
 	}
-	return c.Client.Apply(ctx, config, opts...)
+	if err := c.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(obj), opts...); err != nil {
+		return err
+	}
+	return convert(obj, config)
 }
 
 func convert(from, to any) error {
@@ -51,19 +70,11 @@ func convert(from, to any) error {
 	return json.Unmarshal(data, to)
 }
 
-type namespaceKey struct{}
-
-// inNamespace notes the namespace of the object that is being worked on, which the ring thus selects.
-func inNamespace(ctx context.Context, namespace string) context.Context {
-	return context.WithValue(ctx, namespaceKey{}, namespace)
-}
-
-// label gives a controlled object its partition label, so that it is cached even if the webhook is
-// down, and reports whether that changed obj. When in doubt it leaves the object to the sharder.
-func (c *shardClient) label(ctx context.Context, obj client.Object) bool {
+// label reports whether it has changed obj. When in doubt it leaves the object to the sharder.
+func (c *labellingClient) label(ctx context.Context, obj client.Object) bool {
 	ring := c.shard.layouts.Current()
 	gvk, err := c.GroupVersionKindFor(obj)
-	if ring == nil || err != nil {
+	if ring == nil || ring.Whole || err != nil {
 		return false
 	}
 	kind := ring.Kind(gvk.GroupKind())
@@ -75,11 +86,11 @@ func (c *shardClient) label(ctx context.Context, obj client.Object) bool {
 	unselective := *ring.Ring
 	unselective.NamespaceSelector = labels.Everything()
 	if !ring.NamespaceSelector.Empty() && (kind.Namespaced || kind.GroupKind == placement.NamespaceKind) {
-		if namespace, _ := ctx.Value(namespaceKey{}).(string); namespace == "" || namespace != obj.GetNamespace() {
+		if namespace := reconcilingOf(ctx).namespace; namespace == "" || namespace != obj.GetNamespace() {
 			return false
 		}
 	}
-	placed, err := unselective.Place(ctx, kind, obj, ownerReader{c})
+	placed, err := unselective.Place(ctx, kind, obj, ownerReader{c.shard})
 	if err != nil {
 		logf.FromContext(ctx).V(1).Info("Leaving an object for the sharder to label", "reason", err.Error())
 	}
@@ -94,17 +105,17 @@ func (c *shardClient) label(ctx context.Context, obj client.Object) bool {
 
 // ownerReader reads owners for a placement, from the sharded cache where it already has them.
 type ownerReader struct {
-	client *shardClient
+	shard *Shard
 }
 
 func (r ownerReader) Owner(ctx context.Context, ref placement.Ref, _ types.UID) (metav1.Object, error) {
 	key := client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}
-	if obj := r.client.shard.local.Peek(ref.Kind.GroupKind, key); obj != nil {
+	if obj := r.shard.router.Share.Peek(ref.Kind.GroupKind, key); obj != nil {
 		return obj, nil
 	}
 	obj := &metav1.PartialObjectMetadata{}
 	obj.SetGroupVersionKind(ref.Kind.WithVersion(ref.Kind.Resource.Version))
-	return obj, r.client.Client.Get(ctx, key, obj)
+	return obj, r.shard.mgr.GetAPIReader().Get(ctx, key, obj)
 }
 
 func (ownerReader) NamespaceLabels(context.Context, string) (map[string]string, error) {

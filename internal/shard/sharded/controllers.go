@@ -1,0 +1,168 @@
+package sharded
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+
+	"github.com/ringshard/ringshard/internal/ring/protocol"
+	"github.com/ringshard/ringshard/internal/shard/layout"
+)
+
+const (
+	// settleTime is how long a controller that is added to a running manager must go without a new
+	// source. A builder adds its sources only after the controller.
+	settleTime = 100 * time.Millisecond
+	// unlistedGrace is how long a controller waits for its resource to come back into the ring.
+	unlistedGrace = time.Minute
+)
+
+// runControllers runs every controller that is or will be added, until ctx ends.
+func (s *Shard) runControllers(ctx context.Context) {
+	if _, err := s.layouts.Wait(ctx); err != nil {
+		return
+	}
+	var running sync.WaitGroup
+	run := func(c *controller, sorted bool) {
+		running.Go(func() {
+			if sorted || c.awaitSources(ctx) && s.sort(c) {
+				if err := c.run(ctx); ctx.Err() == nil {
+					s.fail(err)
+				}
+			}
+		})
+	}
+	s.mu.Lock()
+	early := s.added
+	s.added, s.launch = nil, func(c *controller) { run(c, false) }
+	s.mu.Unlock()
+	for _, c := range early {
+		if sources, _, _ := c.watches(); sources == 0 {
+			run(c, false)
+		} else if s.sort(c) {
+			run(c, true)
+		}
+	}
+	s.mu.Lock()
+	if s.sorted = true; s.election != nil {
+		s.election.sorted(slices.DeleteFunc(slices.Clone(s.singletons), func(c *controller) bool { return !slices.Contains(early, c) }))
+	}
+	s.mu.Unlock()
+	s.member.Wake()
+
+	<-ctx.Done()
+	s.mu.Lock()
+	s.launch = func(*controller) {}
+	s.mu.Unlock()
+	running.Wait()
+}
+
+// awaitSources returns false if ctx ends first. A controller with no source has nothing to do meanwhile.
+func (c *controller) awaitSources(ctx context.Context) bool {
+	before := 0
+	return wait.PollUntilContextCancel(ctx, settleTime, true, func(context.Context) (bool, error) {
+		sources, _, err := c.watches()
+		settled := sources > 0 && sources == before
+		before = sources
+		return settled || err != nil, nil
+	}) == nil
+}
+
+// sort reports whether the controller is sharded. If not, it gives it to the manager.
+func (s *Shard) sort(c *controller) bool {
+	_, watches, err := c.watches()
+	if c.example == nil && len(watches) > 0 && watches[0].EnqueuesItsObject() && *watches[0].Cache == s.Cache() {
+		c.example = watches[0].Type
+	}
+	if c.example != nil && err == nil {
+		c.kind, c.resource, err = s.identify(c.example)
+	}
+	if err != nil {
+		s.fail(fmt.Errorf("sharding controller %q: %w", c.name, err))
+		return false
+	}
+	s.mu.Lock()
+	sharded := !c.inferred || c.example != nil && s.layouts.Current().Lists(c.resource)
+	if sharded {
+		s.controllers = append(s.controllers, c)
+	} else {
+		s.singletons = append(s.singletons, c)
+	}
+	s.mu.Unlock()
+	if !sharded {
+		s.log.Info("A controller is not for a main resource of the ring, so it is not sharded", "controller", c.name)
+		if err := s.addUnsharded(c.Startable); err != nil {
+			s.log.Info("A controller was added too late to run", "controller", c.name, "reason", err.Error())
+		}
+	}
+	return sharded
+}
+
+// identify guesses the resource of a kind that is not installed yet.
+func (s *Shard) identify(obj client.Object) (schema.GroupKind, schema.GroupResource, error) {
+	gvk, err := apiutil.GVKForObject(obj, s.router.Scheme)
+	if err != nil {
+		return schema.GroupKind{}, schema.GroupResource{}, err
+	}
+	if kind := s.layouts.Current().Kind(gvk.GroupKind()); kind != nil {
+		return kind.GroupKind, kind.Resource.GroupResource(), nil
+	}
+	resource, _ := meta.UnsafeGuessKindToResource(gvk)
+	if mapping, err := s.router.Mapper.RESTMapping(gvk.GroupKind(), gvk.Version); err == nil {
+		resource = mapping.Resource
+	}
+	return gvk.GroupKind(), resource.GroupResource(), nil
+}
+
+// checkSortingLocked stops the manager once the ring has changed so that a controller must run the
+// other way. controller-runtime cannot start a controller twice.
+func (s *Shard) checkSortingLocked(ring *layout.Layout) {
+	const restart = "so this process stops, to be started again"
+	for _, c := range s.singletons {
+		if c.example != nil && ring.Lists(c.resource) {
+			s.fail(fmt.Errorf("ring %q now has %s as a main resource, %s with controller %q sharded", ring.Name, c.resource, restart, c.name))
+		}
+	}
+	for _, c := range s.controllers {
+		switch listed := !c.inferred || ring.Lists(c.resource); {
+		case listed && c.unlisted != nil:
+			c.unlisted.Stop()
+			c.unlisted = nil
+		case !listed && c.unlisted == nil:
+			s.log.Info("A controller's resource has left the ring, and is not reconciled. Unless it comes back, this process restarts to run the controller on the leader",
+				"controller", c.name, "resource", c.resource.String(), "restartIn", unlistedGrace.String())
+			c.unlisted = time.AfterFunc(unlistedGrace, func() {
+				s.fail(fmt.Errorf("ring %q no longer has %s as a main resource, %s with controller %q on the leader", ring.Name, c.resource, restart, c.name))
+			})
+		}
+	}
+}
+
+// countServedLocked works out what to report.
+func (s *Shard) countServedLocked() {
+	if s.inUse == nil {
+		return
+	}
+	working := map[schema.GroupKind]bool{}
+	for _, c := range s.controllers {
+		working[c.kind] = working[c.kind] || c.synced
+	}
+	var served, missing []string
+	for _, kind := range s.inUse.Kinds {
+		switch resource := kind.Resource.GroupResource().String(); {
+		case kind.Main && working[kind.GroupKind]:
+			served = append(served, resource)
+		case kind.Main && !kind.Implied:
+			missing = append(missing, resource)
+		}
+	}
+	s.serves = protocol.NewServes(s.inUse.Source.Generation, served, missing)
+}
