@@ -7,7 +7,8 @@ import (
 
 // Condition types of a ControllerRing.
 const (
-	// ConditionReady is true when the ring's webhook is in place and its objects are labelled.
+	// ConditionReady is true when the ring's resources exist and, unless its cache is Whole, its
+	// webhook is in place and its objects are labelled.
 	ConditionReady = "Ready"
 	// ConditionBalanced is true when every partition is held by its intended shard.
 	ConditionBalanced = "Balanced"
@@ -40,18 +41,21 @@ const (
 // AllResources, as the resource of a main resource, stands for every resource of its API group.
 const AllResources = "*"
 
+// The group has a pattern because a CEL rule for 32,000 controlled resources is over the cost budget.
+
 // GroupResource names a resource as an RBAC rule does.
 type GroupResource struct {
-	// group is the API group, such as "apps". The core group is empty.
+	// group is the API group with no version, such as "apps". The core group is empty.
 	// +kubebuilder:default=""
 	// +kubebuilder:validation:MaxLength=253
-	// +kubebuilder:validation:XValidation:rule="self.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$')",message="must be a lower-case API group with no version or spaces, such as apps, or empty for the core group"
+	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$`
 	// +optional
 	Group string `json:"group"`
 
-	// resource is the lower-case plural name, such as "deployments".
+	// resource is the lower-case plural name, such as "deployments". As a main resource, "*" stands for
+	// every resource of the group that has no entry of its own, now or later.
 	// +kubebuilder:validation:MaxLength=63
-	// +kubebuilder:validation:XValidation:rule="self.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')",message="must be a lower-case plural name with no group, subresource, wildcard or spaces, such as deployments"
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([*]|[a-z]([-a-z0-9]*[a-z0-9])?)$')",message="must be a lower-case plural name with no group, subresource or spaces, such as deployments"
 	// +required
 	Resource string `json:"resource"`
 }
@@ -60,6 +64,7 @@ type GroupResource struct {
 // bound on matchExpressions, and the API server refuses a rule whose cost it cannot bound.
 
 // RingResource is a main resource: one that the ring's controllers reconcile.
+// +kubebuilder:validation:XValidation:rule="self.resource != '*' || size(self.group) > 0",fieldPath=".resource",message="cannot be * in the core group: name the group, or list the resources"
 type RingResource struct {
 	GroupResource `json:",inline"`
 
@@ -75,6 +80,7 @@ type RingResource struct {
 	// +listMapKey=group
 	// +listMapKey=resource
 	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:XValidation:rule="self.resource != '*'",fieldPath=".resource",message="cannot be * for a controlled resource: list them by name"
 	// +optional
 	ControlledResources []GroupResource `json:"controlledResources,omitempty"`
 }
@@ -94,7 +100,7 @@ type ControllerRingSpec struct {
 	// +listMapKey=group
 	// +listMapKey=resource
 	// +kubebuilder:validation:MinItems=1
-	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:MaxItems=1000
 	// +required
 	Resources []RingResource `json:"resources"`
 
@@ -161,13 +167,13 @@ type ControllerRingStatus struct {
 	// labelledResources are the resources whose objects may carry the ring's label. One that is taken
 	// out of the spec stays here until its objects have lost the label.
 	// +listType=atomic
-	// +kubebuilder:validation:MaxItems=2048
+	// +kubebuilder:validation:MaxItems=8192
 	// +kubebuilder:validation:items:MaxLength=317
 	// +optional
 	LabelledResources []string `json:"labelledResources,omitempty"`
 
-	// conditions are Ready (webhook and labels are in place) and Balanced (every partition is
-	// held by its intended shard).
+	// conditions are Ready (the resources exist, and any webhook and labels are in place), Balanced
+	// (every partition is held by its intended shard) and Serving (those shards reconcile every main resource).
 	// +listType=map
 	// +listMapKey=type
 	// +kubebuilder:validation:MaxItems=8
@@ -181,9 +187,11 @@ type ControllerRingStatus struct {
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="metadata.name must be at most 63 characters, because it becomes part of a label key"
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Balanced",type=string,JSONPath=`.status.conditions[?(@.type=="Balanced")].status`
+// +kubebuilder:printcolumn:name="Serving",type=string,JSONPath=`.status.conditions[?(@.type=="Serving")].status`
 // +kubebuilder:printcolumn:name="Available",type=integer,JSONPath=`.status.availableShards`
 // +kubebuilder:printcolumn:name="Shards",type=integer,JSONPath=`.status.shards`
 // +kubebuilder:printcolumn:name="Partitions",type=integer,JSONPath=`.spec.partitions`
+// +kubebuilder:printcolumn:name="Cache",type=string,priority=1,JSONPath=`.spec.cache`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.status=="False")].message`
 

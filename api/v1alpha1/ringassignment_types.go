@@ -45,8 +45,11 @@ type ShardAssignment struct {
 	ReleasingSince int64 `json:"releasingSince,omitempty"`
 }
 
+// The rule on cache stops a sharder from before that field, which would drop it under working shards.
+
 // RingAssignmentSpec is the table of a ring. It repeats the ring's layout, so that a shard never
 // pairs one ring's table with another's partition count.
+// +kubebuilder:validation:XValidation:rule="(has(self.cache) && self.cache == 'Whole') == (has(oldSelf.cache) && oldSelf.cache == 'Whole') || !has(self.shards) || !has(oldSelf.shards) || self.shards.all(s, !has(s.granted) && !has(s.releasing)) || oldSelf.shards.all(s, !has(s.granted) && !has(s.releasing))",fieldPath=".cache",message="cannot change while a shard has partitions; if the sharder is too old to know this field, upgrade it, or delete this RingAssignment to go on with Share"
 type RingAssignmentSpec struct {
 	// ringUID is the UID of the ControllerRing that this table belongs to.
 	// +kubebuilder:validation:Type=string
@@ -104,6 +107,7 @@ type RingAssignmentSpec struct {
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=ringshard
 // +kubebuilder:printcolumn:name="Partitions",type=integer,JSONPath=`.spec.partitions`
+// +kubebuilder:printcolumn:name="Cache",type=string,JSONPath=`.spec.cache`
 // +kubebuilder:printcolumn:name="Generation",type=integer,JSONPath=`.metadata.generation`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 

@@ -28,7 +28,12 @@ func (r *Run) keepUnlabelling(ctx context.Context, resource string) {
 }
 
 func (r *Run) unlabel(ctx context.Context, name schema.GroupResource) error {
+	// A thousand resources can leave at once, and each reads all of its group.
+	if err := r.lists.reads.Acquire(ctx, 1); err != nil {
+		return err
+	}
 	mapper, err := r.lookup.Mapper(ctx, name.Group)
+	r.lists.reads.Release(1)
 	if err != nil {
 		return err
 	}

@@ -25,6 +25,13 @@ var gauges = []struct {
 		func(s *decide.Status) float64 { return float64(s.Moving) }},
 	{describe("partitions_unowned", "Partitions that have no shard, or one that has gone silent."),
 		func(s *decide.Status) float64 { return float64(s.Unowned) }},
+	{describe("serving", "1 if the Serving condition is true: live shards hold partitions, and none of them lacks a controller."),
+		func(s *decide.Status) float64 {
+			if s.ServingReason == decide.ReasonServing {
+				return 1
+			}
+			return 0
+		}},
 	{describe("oldest_handover_seconds", "Age of the oldest hand-over in progress, or 0."),
 		func(s *decide.Status) float64 {
 			if s.MovingSince.IsZero() {

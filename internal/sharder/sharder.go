@@ -30,7 +30,7 @@ import (
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
 const (
-	// FieldOwner is the field manager of tables, evictions and the Balanced condition.
+	// FieldOwner is the field manager of tables, evictions and the Balanced and Serving conditions.
 	FieldOwner = "ringshard-sharder"
 	// workers is the number of rings that can wait for the API server at once.
 	workers = 16

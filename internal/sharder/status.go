@@ -84,15 +84,18 @@ func (w *statusWriter) Reconcile(ctx context.Context, req reconcile.Request) (re
 	}
 
 	wasFalse := meta.IsStatusConditionFalse(ring.Status.Conditions, v1alpha1.ConditionBalanced)
-	balanced := metav1.Condition{
-		Type: v1alpha1.ConditionBalanced, Status: metav1.ConditionFalse,
-		ObservedGeneration: want.Generation, Reason: want.Reason, Message: want.Message,
+	changed := false
+	set := func(kind string, holds bool, reason, message string) metav1.Condition {
+		c := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, ObservedGeneration: want.Generation, Reason: reason, Message: message}
+		if holds {
+			c.Status = metav1.ConditionTrue
+		}
+		changed = meta.SetStatusCondition(&ring.Status.Conditions, c) || changed
+		return *meta.FindStatusCondition(ring.Status.Conditions, kind)
 	}
-	if want.Reason == decide.ReasonBalanced {
-		balanced.Status = metav1.ConditionTrue
-	}
-	if !meta.SetStatusCondition(&ring.Status.Conditions, balanced) &&
-		int(ring.Status.Shards) == want.Shards && int(ring.Status.AvailableShards) == want.AvailableShards {
+	balanced := set(v1alpha1.ConditionBalanced, want.Reason == decide.ReasonBalanced, want.Reason, want.Message)
+	serving := set(v1alpha1.ConditionServing, want.ServingReason == decide.ReasonServing, want.ServingReason, want.ServingMessage)
+	if !changed && int(ring.Status.Shards) == want.Shards && int(ring.Status.AvailableShards) == want.AvailableShards {
 		return reconcile.Result{}, nil
 	}
 	if wait := statusGap - time.Since(written); wait > 0 && wasFalse && balanced.Status == metav1.ConditionFalse {
@@ -101,7 +104,7 @@ func (w *statusWriter) Reconcile(ctx context.Context, req reconcile.Request) (re
 
 	status, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&v1alpha1.ControllerRingStatus{
 		Shards: int32(want.Shards), AvailableShards: int32(want.AvailableShards),
-		Conditions: []metav1.Condition{*meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionBalanced)},
+		Conditions: []metav1.Condition{balanced, serving},
 	})
 	if err != nil {
 		return reconcile.Result{}, err

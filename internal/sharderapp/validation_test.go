@@ -38,6 +38,7 @@ var _ = Describe("The ControllerRing schema", func() {
 
 	DescribeTable("accepts", func(fields string) { Expect(try("valid", fields)).To(Succeed()) },
 		Entry(nil, "partitions: 1, maxPartitionsPerShard: 1024, partitionBy: Namespace"),
+		Entry(nil, `cache: Whole, resources: [{group: apps, resource: "*"}, {group: apps, resource: deployments}]`),
 		Entry(nil, "rebalanceDelay: 0s"),
 		Entry(nil, "rebalanceDelay: 1m30.5s"),
 		Entry(nil, "rebalanceDelay: 1h0m0s"),
@@ -55,6 +56,9 @@ var _ = Describe("The ControllerRing schema", func() {
 		Entry(nil, "resources: [{group: apps}]", "spec.resources[0].resource"),
 		Entry(nil, "resources: [{resource: Secret}]", "spec.resources[0].resource"),
 		Entry(nil, `resources: [{resource: "*"}]`, "spec.resources[0].resource"),
+		Entry(nil, `resources: [{resource: secrets, controlledResources: [{group: apps, resource: "*"}]}]`, "spec.resources[0].controlledResources[0].resource"),
+		Entry(nil, `resources: [{group: "*", resource: "*"}]`, "spec.resources[0].group"),
+		Entry(nil, "cache: whole", "spec.cache"),
 		Entry(nil, "resources: [{resource: pods/status}]", "spec.resources[0].resource"),
 		Entry(nil, "resources: [{resource: deployments.apps}]", "spec.resources[0].resource"),
 		Entry(nil, "resources: [{group: apps/v1, resource: deployments}]", "spec.resources[0].group"),

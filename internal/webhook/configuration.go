@@ -65,6 +65,20 @@ func (c *reconciler) configure(ctx context.Context, ring *v1alpha1.ControllerRin
 	return nil
 }
 
+// unconfigure removes the ring's configuration, if it has one.
+func (c *reconciler) unconfigure(ctx context.Context, ring string) error {
+	configuration := &admissionregistrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: ConfigurationName(ring)}}
+	// A ring can be reconciled every few seconds, and a read leaves less in an audit log than a deletion.
+	err := c.live.Get(ctx, client.ObjectKeyFromObject(configuration), configuration)
+	if err == nil {
+		err = c.client.Delete(ctx, configuration)
+	}
+	if client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("deleting MutatingWebhookConfiguration %s: %w", configuration.Name, err)
+	}
+	return nil
+}
+
 // webhooks returns one webhook for the objects that carry the label, in any namespace, since a copy
 // can land anywhere; and one for new objects that do not, in the selected namespaces alone. In this
 // order, a label that the second sets does not call the first. Updates of objects outside the ring
@@ -98,7 +112,13 @@ func (c *reconciler) webhook(ring *placement.Ring, hook string, namespaces *meta
 		target.Service = &admissionregistrationv1.ServiceReference{Namespace: c.namespace, Name: ServiceName, Path: &path, Port: new(int32(443))}
 	}
 	var rules []admissionregistrationv1.RuleWithOperations
+	ruleOf := map[string]int{} // One rule for each API group keeps a large ring's configuration small.
 	for _, kind := range ring.Kinds {
+		if i, ok := ruleOf[kind.Group]; ok {
+			rules[i].Resources = append(rules[i].Resources, kind.Resource.Resource)
+			continue
+		}
+		ruleOf[kind.Group] = len(rules)
 		rules = append(rules, admissionregistrationv1.RuleWithOperations{
 			Operations: operations,
 			Rule: admissionregistrationv1.Rule{

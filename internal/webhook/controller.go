@@ -11,7 +11,6 @@ import (
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
@@ -36,8 +35,10 @@ import (
 const (
 	// Nothing announces that a CRD or a role has appeared, so a ring that lacks one is tried again.
 	brokenInterval = 2 * time.Second
-	// wholeInterval bounds how long a right that was taken away can go unnoticed.
-	wholeInterval    = 5 * time.Minute
+	// groupInterval is how soon a ring that takes a whole API group notices a new CRD.
+	groupInterval = 3 * time.Second
+	// soundInterval bounds how long a right that was taken away can go unnoticed.
+	soundInterval    = 5 * time.Minute
 	reconcileTimeout = 30 * time.Second
 )
 
@@ -53,8 +54,15 @@ type reconciler struct {
 	// start is set before the first reconcile. What it starts outlives the reconcile.
 	start func(ring *v1alpha1.ControllerRing, resolved *placement.Ring, left []string) *labeller.Run
 
-	mu   sync.Mutex // Guards the map. A Run belongs to the reconcile of its ring.
-	runs map[string]*labeller.Run
+	mu   sync.Mutex // Guards the map. An entry belongs to the reconcile of its ring.
+	runs map[string]*labelling
+}
+
+// labelling is a ring's labeller.
+type labelling struct {
+	*labeller.Run
+	// reviewed is when the sharder last had all the rights that it needs.
+	reviewed time.Time
 }
 
 // +kubebuilder:rbac:groups=ringshard.dev,resources=controllerrings,verbs=get;list;watch
@@ -64,6 +72,7 @@ func (c *reconciler) addTo(mgr manager.Manager) error {
 	return builder.ControllerManagedBy(mgr).Named("webhook").
 		For(&v1alpha1.ControllerRing{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: needsReconcile})).
 		WatchesMetadata(&admissionregistrationv1.MutatingWebhookConfiguration{}, handler.EnqueueRequestsFromMapFunc(ringOfConfiguration)).
+		Watches(&v1alpha1.RingAssignment{}, &handler.EnqueueRequestForObject{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: changesMode})).
 		WatchesRawSource(source.Func(c.connect)).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: 8,
@@ -132,8 +141,10 @@ func (c *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	case found.broken():
 		return reconcile.Result{RequeueAfter: brokenInterval}, nil
+	case slices.ContainsFunc(ring.Spec.Resources, func(r v1alpha1.RingResource) bool { return r.Resource == v1alpha1.AllResources }):
+		return reconcile.Result{RequeueAfter: groupInterval}, nil
 	default:
-		return reconcile.Result{RequeueAfter: wait.Jitter(wholeInterval, 0.2)}, nil
+		return reconcile.Result{RequeueAfter: wait.Jitter(soundInterval, 0.2)}, nil
 	}
 }
 
@@ -141,18 +152,22 @@ func (c *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 func (c *reconciler) takeDown(ctx context.Context, ring string) error {
 	c.setRun(ring, nil)
 	labeller.ForgetRing(ring)
-	configuration := &admissionregistrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: ConfigurationName(ring)}}
-	return client.IgnoreNotFound(c.client.Delete(ctx, configuration))
+	return c.unconfigure(ctx, ring)
 }
 
 // bringUp does as much for the ring as is safe, and says what it found. All labelling starts here:
 // without it a ring has no webhook and no labeller, and needs no rights on its resources.
 func (c *reconciler) bringUp(ctx context.Context, ring *v1alpha1.ControllerRing) (findings, error) {
 	found := findings{labelled: ring.Status.LabelledResources}
+	if whole, err := c.worksWhole(ctx, ring); err != nil {
+		return found, err
+	} else if whole {
+		return c.bringUpWhole(ctx, ring), nil
+	}
 	// running is what the ring's labeller works with, if it has one that may go on.
 	var running *placement.Ring
 	if run := c.run(ring.Name); run != nil {
-		if started, resolved := run.Ring(); sameLabels(started, ring) {
+		if started, resolved := run.Ring(); !resolved.Whole && sameLabels(started, ring) {
 			running = resolved
 		} else {
 			c.setRun(ring.Name, nil)
@@ -167,9 +182,18 @@ func (c *reconciler) bringUp(ctx context.Context, ring *v1alpha1.ControllerRing)
 		}
 		return found, nil
 	}
-	var err error
-	if found.missingRules, err = c.missingRules(ctx, resolved); err != nil {
-		return found, err
+	resolved = resolved.InMode(false)
+	found.emptyGroups = resolved.EmptyGroups
+	// A large ring takes thousands of reviews, so they are not made again while all goes well.
+	run, unchanged := c.run(ring.Name), reflect.DeepEqual(running, resolved)
+	if !unchanged || run.Status().Err != nil || time.Since(run.reviewed) > soundInterval {
+		var err error
+		if found.missingRules, err = c.missingRules(ctx, resolved); err != nil {
+			return found, err
+		}
+		if unchanged {
+			run.reviewed = time.Now()
+		}
 	}
 
 	// A resource goes on record before any of its objects can get the label.
@@ -194,13 +218,13 @@ func (c *reconciler) bringUp(ctx context.Context, ring *v1alpha1.ControllerRing)
 		c.setRun(ring.Name, nil)
 		return found, nil
 	}
-	if !reflect.DeepEqual(running, resolved) {
+	if !unchanged {
 		var left []string
 		if found.resolveErr == nil { // In a ring with a typing error, a resource may only seem to have left.
 			left = sets.List(labelled.Difference(inRing))
 		}
 		c.setRun(ring.Name, nil)
-		c.setRun(ring.Name, c.start(ring.DeepCopy(), resolved, left))
+		c.setRun(ring.Name, &labelling{c.start(ring.DeepCopy(), resolved, left), time.Now()})
 	}
 	found.labelling = c.run(ring.Name).Status()
 	found.labelled = sets.List(labelled.Delete(found.labelling.Unlabelled...))
@@ -214,14 +238,14 @@ func sameLabels(a, b *v1alpha1.ControllerRing) bool {
 		equality.Semantic.DeepEqual(a.Spec.NamespaceSelector, b.Spec.NamespaceSelector)
 }
 
-func (c *reconciler) run(ring string) *labeller.Run {
+func (c *reconciler) run(ring string) *labelling {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.runs[ring]
 }
 
 // setRun stops the ring's labeller, and puts next in its place, which may be nil.
-func (c *reconciler) setRun(ring string, next *labeller.Run) {
+func (c *reconciler) setRun(ring string, next *labelling) {
 	if old := c.run(ring); old != nil {
 		old.Stop()
 	}

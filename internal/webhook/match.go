@@ -2,6 +2,9 @@ package webhook
 
 import (
 	"fmt"
+	"maps"
+	"slices"
+	"strconv"
 	"strings"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
@@ -10,10 +13,13 @@ import (
 	"github.com/ringshard/ringshard/internal/ring/placement"
 )
 
+// maxChanges is well within the API server's limits on an expression's length and cost.
+const maxChanges = 32 << 10
+
 // matchConditions lets every CREATE through, and an UPDATE only if the handler may have to act. An
 // error in an expression would skip the webhook silently, so each field is read as an optional.
 func matchConditions(ring *placement.Ring) []admissionregistrationv1.MatchCondition {
-	changes := []string{labelChanged(ring.Label)}
+	resourcesOf := map[string][]string{}
 	for _, kind := range ring.Kinds {
 		keys := placement.SelectorKeys(kind.ObjectSelector)
 		if kind.GroupKind == placement.NamespaceKind {
@@ -27,11 +33,20 @@ func matchConditions(ring *placement.Ring) []admissionregistrationv1.MatchCondit
 			deciders = append(deciders, controllerOf("object")+" != "+controllerOf("oldObject"))
 		}
 		if len(deciders) > 0 {
-			changes = append(changes, fmt.Sprintf(`(request.resource.resource == %q && (%s))`, kind.Resource.Resource, strings.Join(deciders, " || ")))
+			test := strings.Join(deciders, " || ")
+			resourcesOf[test] = append(resourcesOf[test], strconv.Quote(kind.Resource.Resource))
+		}
+	}
+	changes := labelChanged(ring.Label)
+	for _, test := range slices.Sorted(maps.Keys(resourcesOf)) {
+		changes += fmt.Sprintf(` || (request.resource.resource in [%s] && (%s))`, strings.Join(resourcesOf[test], ", "), test)
+		if len(changes) > maxChanges {
+			changes = "true" // The handler decides.
+			break
 		}
 	}
 	expression := fmt.Sprintf(`request.operation == "CREATE" || (request.?options.?fieldManager.orValue("") != %q && (%s))`,
-		labeller.FieldManager, strings.Join(changes, " || "))
+		labeller.FieldManager, changes)
 	return []admissionregistrationv1.MatchCondition{{Name: "may-change-partition", Expression: expression}}
 }
 

@@ -18,6 +18,7 @@ import (
 // The reasons of the Ready condition.
 const (
 	ReasonLabelled        = "Labelled"
+	ReasonNoLabelsNeeded  = "NoLabelsNeeded"
 	ReasonLabelling       = "Labelling"
 	ReasonInvalidSelector = "InvalidSelector"
 	ReasonUnknownResource = "UnknownResource"
@@ -38,11 +39,22 @@ type findings struct {
 	labelling    labeller.Status
 	// labelled are the resources whose objects may carry the label.
 	labelled []string
+	// whole says that the shards work with cache Whole.
+	whole       bool
+	emptyGroups []string
 }
 
 // broken reports whether there is a fault whose end nothing would announce.
 func (f findings) broken() bool {
 	return f.resolveErr != nil || len(f.missingRules) > 0 || f.webhookErr != nil
+}
+
+// currentReady returns the Ready condition if it is that of the ring's generation, or else nil.
+func currentReady(ring *v1alpha1.ControllerRing) *metav1.Condition {
+	if ready := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.ObservedGeneration == ring.Generation {
+		return ready
+	}
+	return nil
 }
 
 func (f findings) condition(ring *v1alpha1.ControllerRing) metav1.Condition {
@@ -68,21 +80,33 @@ func (f findings) condition(ring *v1alpha1.ControllerRing) metav1.Condition {
 		return explain(ReasonLabellingFailed, f.labelling.Err, "The sharder keeps trying; remove what refuses its requests")
 	}
 
-	if !f.labelling.Audited || f.labelling.Unlabelling {
+	if !f.whole && (!f.labelling.Audited || f.labelling.Unlabelling) {
 		// A new leader audits again, which casts no doubt on what the last one finished.
-		last := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionReady)
-		if last != nil && last.Status == metav1.ConditionTrue && last.ObservedGeneration == ring.Generation {
+		if last := currentReady(ring); last != nil && last.Reason == ReasonLabelled {
 			return *last
 		}
 		ready.Reason, ready.Message = ReasonLabelling, "Existing objects are being labelled"
 		return ready
 	}
 	ready.Status = metav1.ConditionTrue
-	if f.labelling.UnlabelErr != nil {
-		return explain(ReasonLabelled, fmt.Errorf("the ring's objects are labelled, but a resource that left it keeps the label: %w", f.labelling.UnlabelErr),
+	switch err := f.labelling.UnlabelErr; {
+	case f.whole && err != nil:
+		explain(ReasonNoLabelsNeeded, fmt.Errorf("cache Whole needs no labels, but objects keep those from Share, which do no harm: %w", err),
+			"To remove them, let the sharder get, list and patch those resources until this message goes")
+	case f.whole && len(f.labelled) > 0:
+		ready.Reason, ready.Message = ReasonNoLabelsNeeded, "Cache Whole needs no labels, and those from Share are being removed"
+	case f.whole:
+		ready.Reason, ready.Message = ReasonNoLabelsNeeded, "Cache Whole needs no webhook and no labels"
+	case err != nil:
+		explain(ReasonLabelled, fmt.Errorf("the ring's objects are labelled, but a resource that left it keeps the label: %w", err),
 			"Let the sharder get, list and patch that resource until this message goes")
+	default:
+		ready.Reason, ready.Message = ReasonLabelled, "The webhook is in place and existing objects are labelled"
 	}
-	ready.Reason, ready.Message = ReasonLabelled, "The webhook is in place and existing objects are labelled"
+	if len(f.emptyGroups) > 0 {
+		ready.Message += fmt.Sprintf(". These API groups have no resource yet: %.*s. Install their CustomResourceDefinitions, or check the spelling",
+			maxCause, strings.Join(f.emptyGroups, ", "))
+	}
 	return ready
 }
 

@@ -17,7 +17,7 @@ import (
 const (
 	maxRings = 1024
 	// A ring is looked up again after these times, since CRDs come and go.
-	wholeRingTTL  = time.Minute
+	soundRingTTL  = time.Minute
 	brokenRingTTL = time.Second
 )
 
@@ -32,32 +32,40 @@ type rings struct {
 type ringVersion struct {
 	uid        types.UID
 	generation int64
+	// resources changes when an API group that the ring takes whole gains one.
+	resources int
 }
 
 func newRings(cache client.Reader, lookup ringlookup.Lookup) *rings {
 	return &rings{cache: cache, lookup: lookup, resolved: utilcache.NewLRUExpireCache(maxRings)}
 }
 
-// get returns nil and no error for a ring that does not exist.
+// get returns nil and no error for a ring that does not exist, or needs no labels any more.
 func (r *rings) get(ctx context.Context, name string) (*placement.Ring, error) {
 	var ring v1alpha1.ControllerRing
 	if err := r.cache.Get(ctx, client.ObjectKey{Name: name}, &ring, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}
-	version := ringVersion{ring.UID, ring.Generation}
+	// The API server goes on calling for a moment after the configuration was deleted.
+	if ready := currentReady(&ring); ready != nil && ready.Reason == ReasonNoLabelsNeeded {
+		return nil, nil
+	}
+	version := ringVersion{ring.UID, ring.Generation, len(ring.Status.LabelledResources)}
 	if resolved, ok := r.resolved.Get(version); ok {
 		return resolved.(*placement.Ring), nil
 	}
 	resolved, err, _ := r.flights.Do(name, func() (any, error) {
 		resolved, err := r.lookup.Resolve(ctx, &ring)
-		switch {
-		case resolved == nil:
+		if resolved == nil {
 			return resolved, err
-		case err != nil:
-			r.resolved.Add(version, resolved, brokenRingTTL)
-		default:
-			r.resolved.Add(version, resolved, wholeRingTTL)
 		}
+		// Labels are for Share, in which the shards may still work although the spec says Whole.
+		resolved = resolved.InMode(false)
+		ttl := soundRingTTL
+		if err != nil {
+			ttl = brokenRingTTL
+		}
+		r.resolved.Add(version, resolved, ttl)
 		return resolved, nil
 	})
 	return resolved.(*placement.Ring), err

@@ -3,7 +3,7 @@
 // The handler, which every replica serves, sets the label as an object is written. It never rejects a
 // request, and leaves to the labeller whatever it cannot decide. The controller, which the leader runs,
 // keeps each ring's webhook configuration and its CA bundle, starts the ring's labeller, and reports on
-// both in the Ready condition.
+// both in the Ready condition. A ring whose shards work with cache Whole has neither.
 package webhook
 
 import (
@@ -65,7 +65,7 @@ func Add(ctx context.Context, mgr manager.Manager, labels *labeller.Labeller, op
 	server.Register(Pattern, NewHandler(mgr.GetCache(), lookup, objects))
 	c := &reconciler{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), lookup: lookup, labeller: labels,
-		certificates: certificates, namespace: opts.Namespace, url: opts.URL, runs: map[string]*labeller.Run{},
+		certificates: certificates, namespace: opts.Namespace, url: opts.URL, runs: map[string]*labelling{},
 	}
 	return errors.Join(
 		watchRings(ctx, mgr), mgr.Add(server), mgr.AddReadyzCheck("webhook", server.StartedChecker()),

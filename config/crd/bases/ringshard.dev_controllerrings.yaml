@@ -26,6 +26,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Balanced")].status
       name: Balanced
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Serving")].status
+      name: Serving
+      type: string
     - jsonPath: .status.availableShards
       name: Available
       type: integer
@@ -35,6 +38,10 @@ spec:
     - jsonPath: .spec.partitions
       name: Partitions
       type: integer
+    - jsonPath: .spec.cache
+      name: Cache
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -208,26 +215,29 @@ spec:
                         properties:
                           group:
                             default: ""
-                            description: group is the API group, such as "apps". The
-                              core group is empty.
+                            description: group is the API group with no version, such
+                              as "apps". The core group is empty.
                             maxLength: 253
+                            pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$
                             type: string
-                            x-kubernetes-validations:
-                            - message: must be a lower-case API group with no version
-                                or spaces, such as apps, or empty for the core group
-                              rule: self.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$')
                           resource:
-                            description: resource is the lower-case plural name, such
-                              as "deployments".
+                            description: |-
+                              resource is the lower-case plural name, such as "deployments". As a main resource, "*" stands for
+                              every resource of the group that has no entry of its own, now or later.
                             maxLength: 63
                             type: string
                             x-kubernetes-validations:
                             - message: must be a lower-case plural name with no group,
-                                subresource, wildcard or spaces, such as deployments
-                              rule: self.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+                                subresource or spaces, such as deployments
+                              rule: self.matches('^([*]|[a-z]([-a-z0-9]*[a-z0-9])?)$')
                         required:
                         - resource
                         type: object
+                        x-kubernetes-validations:
+                        - fieldPath: .resource
+                          message: 'cannot be * for a controlled resource: list them
+                            by name'
+                          rule: self.resource != '*'
                       maxItems: 32
                       type: array
                       x-kubernetes-list-map-keys:
@@ -236,14 +246,11 @@ spec:
                       x-kubernetes-list-type: map
                     group:
                       default: ""
-                      description: group is the API group, such as "apps". The core
-                        group is empty.
+                      description: group is the API group with no version, such as
+                        "apps". The core group is empty.
                       maxLength: 253
+                      pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$
                       type: string
-                      x-kubernetes-validations:
-                      - message: must be a lower-case API group with no version or
-                          spaces, such as apps, or empty for the core group
-                        rule: self.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$')
                     objectSelector:
                       description: objectSelector limits the ring to the main objects
                         whose labels match. Unset selects all.
@@ -302,18 +309,24 @@ spec:
                           in (has(self.matchExpressions[i].values) && size(self.matchExpressions[i].values)
                           > 0 ? [''In'',''NotIn''] : [''Exists'',''DoesNotExist'']))'
                     resource:
-                      description: resource is the lower-case plural name, such as
-                        "deployments".
+                      description: |-
+                        resource is the lower-case plural name, such as "deployments". As a main resource, "*" stands for
+                        every resource of the group that has no entry of its own, now or later.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:
-                      - message: must be a lower-case plural name with no group, subresource,
-                          wildcard or spaces, such as deployments
-                        rule: self.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+                      - message: must be a lower-case plural name with no group, subresource
+                          or spaces, such as deployments
+                        rule: self.matches('^([*]|[a-z]([-a-z0-9]*[a-z0-9])?)$')
                   required:
                   - resource
                   type: object
-                maxItems: 32
+                  x-kubernetes-validations:
+                  - fieldPath: .resource
+                    message: 'cannot be * in the core group: name the group, or list
+                      the resources'
+                    rule: self.resource != '*' || size(self.group) > 0
+                maxItems: 1000
                 minItems: 1
                 type: array
                 x-kubernetes-list-map-keys:
@@ -334,8 +347,8 @@ spec:
                 type: integer
               conditions:
                 description: |-
-                  conditions are Ready (webhook and labels are in place) and Balanced (every partition is
-                  held by its intended shard).
+                  conditions are Ready (the resources exist, and any webhook and labels are in place), Balanced
+                  (every partition is held by its intended shard) and Serving (those shards reconcile every main resource).
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -402,7 +415,7 @@ spec:
                 items:
                   maxLength: 317
                   type: string
-                maxItems: 2048
+                maxItems: 8192
                 type: array
                 x-kubernetes-list-type: atomic
               observedGeneration:

@@ -20,6 +20,9 @@ spec:
     - jsonPath: .spec.partitions
       name: Partitions
       type: integer
+    - jsonPath: .spec.cache
+      name: Cache
+      type: string
     - jsonPath: .metadata.generation
       name: Generation
       type: integer
@@ -162,6 +165,15 @@ spec:
             - partitions
             - ringUID
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .cache
+              message: cannot change while a shard has partitions; if the sharder
+                is too old to know this field, upgrade it, or delete this RingAssignment
+                to go on with Share
+              rule: (has(self.cache) && self.cache == 'Whole') == (has(oldSelf.cache)
+                && oldSelf.cache == 'Whole') || !has(self.shards) || !has(oldSelf.shards)
+                || self.shards.all(s, !has(s.granted) && !has(s.releasing)) || oldSelf.shards.all(s,
+                !has(s.granted) && !has(s.releasing))
         required:
         - spec
         type: object

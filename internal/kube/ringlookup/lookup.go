@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,6 +18,9 @@ import (
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/placement"
 )
+
+// parallelReads is how many API groups are read at once.
+const parallelReads = 8
 
 // ErrDiscovery marks a look-up that failed, and so says nothing of whether a resource exists.
 var ErrDiscovery = errors.New("discovery failed")
@@ -36,24 +40,40 @@ func (l Lookup) Resolve(ctx context.Context, ring *v1alpha1.ControllerRing) (*pl
 			groups.Insert(controlled.Group)
 		}
 	}
-	mapper, err := l.Mapper(ctx, sets.List(groups)...)
+	served, err := l.groups(ctx, sets.List(groups))
 	if err != nil {
 		return nil, err
 	}
-	return placement.Resolve(ring, mapper)
+	c := newCatalog(served)
+	return placement.Resolve(ring, c, c.candidates...)
 }
 
 // Mapper returns a RESTMapper of the given API groups.
 func (l Lookup) Mapper(ctx context.Context, groups ...string) (meta.RESTMapper, error) {
-	var served []*restmapper.APIGroupResources
-	for _, name := range groups {
-		group, err := l.group(ctx, name)
-		if err != nil {
-			return nil, fmt.Errorf("%w for API group %q: %w", ErrDiscovery, name, err)
-		}
-		served = append(served, group)
+	served, err := l.groups(ctx, groups)
+	if err != nil {
+		return nil, err
 	}
 	return restmapper.NewDiscoveryRESTMapper(served), nil
+}
+
+func (l Lookup) groups(ctx context.Context, names []string) ([]*restmapper.APIGroupResources, error) {
+	served, errs := make([]*restmapper.APIGroupResources, len(names)), make([]error, len(names))
+	var reads errgroup.Group
+	reads.SetLimit(parallelReads)
+	for i, name := range names {
+		reads.Go(func() error {
+			served[i], errs[i] = l.group(ctx, name)
+			return nil
+		})
+	}
+	_ = reads.Wait() // The first error by name gives the same message each time.
+	for i, err := range errs {
+		if err != nil {
+			return nil, fmt.Errorf("%w for API group %q: %w", ErrDiscovery, names[i], err)
+		}
+	}
+	return served, nil
 }
 
 func (l Lookup) group(ctx context.Context, name string) (*restmapper.APIGroupResources, error) {

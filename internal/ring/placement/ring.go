@@ -46,7 +46,11 @@ type Ring struct {
 	NamespaceSelector labels.Selector
 	// Kinds lists each resource once, in the order of the spec.
 	Kinds []Kind
+	// EmptyGroups are the API groups that the spec takes whole, and that have no resource yet.
+	EmptyGroups []string
 
+	// index has the position of each of Kinds.
+	index map[schema.GroupKind]int
 	// incomplete says that Resolve returned an error, and badSelector that a selector was the cause.
 	incomplete, badSelector bool
 }
@@ -54,16 +58,23 @@ type Ring struct {
 // ErrInvalidSelector marks a label selector in a ring that Kubernetes does not accept.
 var ErrInvalidSelector = errors.New("invalid selector")
 
+// Mapper is the part of a meta.RESTMapper that Resolve needs.
+type Mapper interface {
+	KindsFor(schema.GroupVersionResource) ([]schema.GroupVersionKind, error)
+	RESTMapping(kind schema.GroupKind, versions ...string) (*meta.RESTMapping, error)
+}
+
 // Resolve looks up the ring's resources. It always returns a usable Ring, without the resources that
 // the error names. meta.IsNoMatchError tells an unknown resource from a failed look-up. An invalid
-// selector selects nothing.
-func Resolve(ring *v1alpha1.ControllerRing, mapper meta.RESTMapper) (*Ring, error) {
+// selector selects nothing. candidates are the resources that a wildcard of their group stands for.
+func Resolve(ring *v1alpha1.ControllerRing, mapper Mapper, candidates ...v1alpha1.GroupResource) (*Ring, error) {
 	r := &Ring{
 		Name:        ring.Name,
 		Label:       v1alpha1.PartitionLabel(ring.Name),
 		Partitions:  int(ring.Spec.Partitions),
 		PartitionBy: ring.Spec.PartitionBy,
 		Whole:       ring.Spec.Cache == v1alpha1.CacheWhole,
+		index:       map[schema.GroupKind]int{},
 	}
 	var errs []error
 	selector := func(field string, s *metav1.LabelSelector) labels.Selector {
@@ -86,10 +97,19 @@ func Resolve(ring *v1alpha1.ControllerRing, mapper meta.RESTMapper) (*Ring, erro
 	for i, main := range ring.Spec.Resources {
 		field := fmt.Sprintf("spec.resources[%d]", i)
 		objectSelector := selector(field+".objectSelector", main.ObjectSelector)
-		if kind, err := r.add(mapper, main.GroupResource); err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", field, err))
-		} else {
-			kind.Main, kind.ObjectSelector = true, objectSelector
+		resources, implied := []v1alpha1.GroupResource{main.GroupResource}, main.Resource == v1alpha1.AllResources
+		if implied {
+			resources = slices.DeleteFunc(slices.Clone(candidates), func(c v1alpha1.GroupResource) bool { return c.Group != main.Group })
+		}
+		if len(resources) == 0 {
+			r.EmptyGroups = append(r.EmptyGroups, main.Group)
+		}
+		for _, resource := range resources {
+			if kind, err := r.add(mapper, resource); err != nil {
+				errs = append(errs, fmt.Errorf("%s: %w", field, err))
+			} else if !implied || !kind.Main {
+				kind.Main, kind.Implied, kind.ObjectSelector = true, implied, objectSelector
+			}
 		}
 		for j, controlled := range main.ControlledResources {
 			if kind, err := r.add(mapper, controlled); err != nil {
@@ -115,7 +135,7 @@ func SelectorKeys(selector labels.Selector) []string {
 }
 
 // add returns the ring's entry for the resource. The pointer is good until the next call.
-func (r *Ring) add(mapper meta.RESTMapper, resource v1alpha1.GroupResource) (*Kind, error) {
+func (r *Ring) add(mapper Mapper, resource v1alpha1.GroupResource) (*Kind, error) {
 	wanted := schema.GroupVersionResource{Group: resource.Group, Resource: resource.Resource}
 	// A RESTMapper reads an empty group as "any group".
 	candidates, err := mapper.KindsFor(wanted)
@@ -134,6 +154,7 @@ func (r *Ring) add(mapper meta.RESTMapper, resource v1alpha1.GroupResource) (*Ki
 	if err != nil {
 		return nil, fmt.Errorf("looking up resource %q: %w", wanted.GroupResource(), err)
 	}
+	r.index[gvk.GroupKind()] = len(r.Kinds)
 	r.Kinds = append(r.Kinds, Kind{
 		GroupKind:      gvk.GroupKind(),
 		Resource:       mapping.Resource,
@@ -145,12 +166,17 @@ func (r *Ring) add(mapper meta.RESTMapper, resource v1alpha1.GroupResource) (*Ki
 
 // Kind returns the ring's entry for the kind, or nil if it is not one of the ring's resources.
 func (r *Ring) Kind(kind schema.GroupKind) *Kind {
-	for i := range r.Kinds {
-		if r.Kinds[i].GroupKind == kind {
-			return &r.Kinds[i]
-		}
+	if i, ok := r.index[kind]; ok {
+		return &r.Kinds[i]
 	}
 	return nil
+}
+
+// InMode returns the ring as it is in the given mode. The spec's mode is not always the table's.
+func (r *Ring) InMode(whole bool) *Ring {
+	changed := *r
+	changed.Whole = whole
+	return &changed
 }
 
 // OwnKey returns the key that an object has when it follows no owner. The namespace is ignored for

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/sharder/planner"
 	"github.com/ringshard/ringshard/internal/shardlease/liveness"
@@ -57,6 +58,8 @@ func (r *Ring) plan(now time.Time) (next *protocol.Table, plan planner.Plan) {
 		in.MaxPerShard = int(*limit)
 	}
 	r.assignRoles(now)
+	r.change = r.cacheChange()
+	in.Recall = r.change == changeUnderWay
 	if r.table.Settling && !r.settled(now) {
 		return nil, plan
 	}
@@ -83,10 +86,16 @@ func (r *Ring) plan(now time.Time) (next *protocol.Table, plan planner.Plan) {
 		r.stepDue = cmp.Or(r.stepDue, now.Add(stepPatience))
 		r.alarm.Set(r.stepDue)
 	}
-	if !r.table.Settling && slices.Equal(plan.Rows, r.table.Rows) {
+	flip := in.Recall && !slices.ContainsFunc(plan.Rows, func(row protocol.Row) bool { return !row.Held().Empty() })
+	if !flip && !r.table.Settling && slices.Equal(plan.Rows, r.table.Rows) {
 		return nil, plan
 	}
 	next = new(*r.table)
 	next.Settling, next.Rows = false, plan.Rows
+	if flip {
+		next.Whole, next.Written, next.Accounted = !next.Whole, "", partition.Set{}
+	} else if next.Whole {
+		next.Written, next.Accounted = account(r.table, r.releases())
+	}
 	return next, plan
 }

@@ -33,6 +33,11 @@ type Ring struct {
 	// roles are those of the latest plan. established are the Leases that have outlasted rebalanceDelay.
 	roles       map[*liveness.Member]planner.Role
 	established map[types.UID]bool
+	// unable are the shards of the latest plan that cannot work in the table's mode.
+	unable []*liveness.Member
+	// lesser are the shards that serve fewer resources than another.
+	lesser map[types.UID]lesser
+	change cacheChange
 
 	first     firstRead
 	handovers handovers

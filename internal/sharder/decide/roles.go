@@ -25,6 +25,7 @@ func (r *Ring) assignRoles(now time.Time) {
 
 	maps.DeleteFunc(r.established, func(uid types.UID, _ bool) bool { return r.leases.Member(uid) == nil })
 	clear(r.roles)
+	r.unable = nil
 	r.leases.EveryRenewal = false
 	for _, m := range r.leases.Members() {
 		switch lease := m.Lease(); {
@@ -34,12 +35,15 @@ func (r *Ring) assignRoles(now time.Time) {
 			r.roles[m] = planner.Frozen
 		case lease.Report.Leaving:
 			r.roles[m] = planner.Leaving
+		case r.table.Whole && !lease.Report.Whole:
+			r.roles[m], r.unable = planner.Leaving, append(r.unable, m)
 		case r.established[lease.UID] || calm && outlasted(m, delay):
 			r.roles[m], r.established[lease.UID] = planner.Active, true
 		default:
 			r.roles[m], r.leases.EveryRenewal = planner.Newcomer, true
 		}
 	}
+	r.demoteLesser(now)
 }
 
 func (r *Ring) available(m *liveness.Member) bool {

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/sharder/planner"
@@ -16,15 +17,18 @@ import (
 
 // The reasons of the Balanced condition. Only the first goes with True.
 const (
-	ReasonBalanced         = "Balanced"
-	ReasonTableNotWritten  = "TableNotWritten"
-	ReasonNoShards         = "NoShards"
-	ReasonSettling         = "Settling"
-	ReasonShardSilent      = "ShardSilent"
-	ReasonTooFewShards     = "TooFewShards"
-	ReasonShardStopping    = protocol.ReasonShardStopping
-	ReasonHandingOver      = protocol.ReasonHandingOver
-	ReasonRebalanceDelayed = "RebalanceDelayed"
+	ReasonBalanced           = "Balanced"
+	ReasonTableNotWritten    = "TableNotWritten"
+	ReasonNoShards           = "NoShards"
+	ReasonSettling           = "Settling"
+	ReasonShardSilent        = "ShardSilent"
+	ReasonTooFewShards       = "TooFewShards"
+	ReasonShardStopping      = protocol.ReasonShardStopping
+	ReasonHandingOver        = protocol.ReasonHandingOver
+	ReasonRebalanceDelayed   = "RebalanceDelayed"
+	ReasonCacheChanging      = "CacheChanging"
+	ReasonCacheChangeWaiting = "CacheChangeWaiting"
+	ReasonShardServesFewer   = "ShardServesFewer"
 )
 
 // Status is the state of a ring, for its status and its metrics.
@@ -41,12 +45,17 @@ type Status struct {
 
 	// Reason and Message are those of the Balanced condition.
 	Reason, Message string
+	// ServingReason and ServingMessage are those of the Serving condition.
+	ServingReason, ServingMessage string
 }
 
 // survey sorts a ring's partitions and members by what they wait for.
 type survey struct {
 	unheld, stranded, moving                           partition.Set
 	silent, owing, stopping, waiting, blocking, broken []string
+	// lesser serve fewer resources than another shard. inGrace says that one of them still has partitions.
+	lesser  []string
+	inGrace bool
 }
 
 func (r *Ring) status(now time.Time, unwritten bool, plan *planner.Plan) (*Status, []time.Duration) {
@@ -57,6 +66,7 @@ func (r *Ring) status(now time.Time, unwritten bool, plan *planner.Plan) (*Statu
 			return nil, nil
 		}
 		s.Unowned = int(r.ring.Spec.Partitions)
+		s.ServingReason, s.ServingMessage = ReasonNoShards, noHolder
 		s.Reason, s.Message = ReasonTableNotWritten, fmt.Sprintf("All partitions are unowned: the sharder cannot make the RingAssignment: %.500v", writeErr)
 		return s, nil
 	}
@@ -82,6 +92,17 @@ func (r *Ring) status(now time.Time, unwritten bool, plan *planner.Plan) (*Statu
 	if s.Unowned > 0 {
 		s.Message = fmt.Sprintf("%d of %d partitions are unowned (%s). %s", s.Unowned, r.table.Partitions, brief(unowned), s.Message)
 	}
+	if r.change == changeWaitsForLabels || r.change == changeWaitsForShard {
+		s.Message += " " + r.explainWait()
+	}
+	if len(r.unable) > 0 {
+		s.Message += " These shards cannot serve cache Whole, and get no partitions: " + names(r.unable) + ". " + wholeFix
+	}
+	if len(v.lesser) > 0 {
+		s.Message += " These shards serve fewer main resources than another, so they get no partitions and lose those they have: " +
+			list(v.lesser) + ". Run the same controllers on every shard."
+	}
+	s.ServingReason, s.ServingMessage = serving(r.servers())
 	if len(v.broken) > 0 {
 		s.Message += " Leases that do not follow the protocol: " + list(v.broken) + "."
 	}
@@ -107,6 +128,10 @@ func (r *Ring) survey(s *Status) survey {
 		}
 		if r.available(m) {
 			s.AvailableShards++
+		}
+		if _, is := r.lesser[lease.UID]; is {
+			v.lesser = append(v.lesser, name)
+			v.inGrace = v.inGrace || m.Row != nil && !m.Row.Granted.Empty()
 		}
 		switch {
 		case lease.Problem != "":
@@ -138,6 +163,10 @@ func (r *Ring) explain(s *Status, v *survey, plan *planner.Plan) (reason, messag
 		return ReasonSettling, "The table is new, and these shards may still be working under an earlier one: " + list(v.blocking) + "."
 	case len(v.silent) > 0:
 		return ReasonShardSilent, "These shards have stopped renewing their Leases or lost them, and their partitions move once the lease duration has passed: " + list(v.silent) + "."
+	case r.change == changeUnderWay && !r.table.Settling:
+		return ReasonCacheChanging, fmt.Sprintf("The cache changes to %s once these shards have given up their partitions: %s.", cmp.Or(r.ring.Spec.Cache, v1alpha1.CacheShare), list(v.owing))
+	case s.AvailableShards == 0 && len(r.unable) > 0:
+		return ReasonNoShards, "No shard is available."
 	case s.AvailableShards == 0:
 		return ReasonNoShards, fmt.Sprintf("No shard is available. Start one with --ring=%s, and check that it may write Leases in namespace %s.", r.ring.Name, r.table.LeaseNamespace)
 	case r.table.Settling:
@@ -156,6 +185,10 @@ func (r *Ring) explain(s *Status, v *survey, plan *planner.Plan) (reason, messag
 		return ReasonHandingOver, message
 	case plan.Deferred > 0:
 		return ReasonRebalanceDelayed, fmt.Sprintf("%d partitions move once these new shards have outlasted rebalanceDelay: %s.", plan.Deferred, list(v.waiting))
+	case v.inGrace:
+		return ReasonShardServesFewer, "Partitions move after a grace, unless their shards catch up or are replaced."
+	case r.change != noChange:
+		return ReasonCacheChangeWaiting, "The change of spec.cache has not begun."
 	default:
 		return ReasonBalanced, "Every partition is held by its intended shard."
 	}
@@ -168,6 +201,14 @@ func list(items []string) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
 	}
 	return strings.Join(items, ", ")
+}
+
+func names(members []*liveness.Member) string {
+	var shards []string
+	for _, m := range members {
+		shards = append(shards, m.Lease().Shard)
+	}
+	return list(shards)
 }
 
 func brief(set partition.Set) string { return list(strings.Split(set.String(), ",")) }

@@ -50,6 +50,8 @@ type Input struct {
 	Members []Member
 	// Overdue says that the next step has waited long enough for the last.
 	Overdue bool
+	// Recall revokes everything from every member at once, and grants nothing.
+	Recall bool
 }
 
 // Plan is the next table.
@@ -93,6 +95,10 @@ func Next(in Input) Plan {
 		row := &rows[len(rows)-1]
 		if row.Releasing = row.Releasing.Minus(member.Report.Freed(in.Table, row)); row.Releasing.Empty() {
 			row.ReleasingSince = 0
+		}
+		if in.Recall {
+			revoke(row, row.Granted)
+			continue
 		}
 		switch member.Role {
 		case Leaving:

@@ -1,0 +1,63 @@
+package decide
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/shardlease/liveness"
+)
+
+// cacheChange is how far the table is from the ring's spec.cache. An object can have another partition
+// in each mode, so the table changes its mode only while no row has a partition.
+type cacheChange int
+
+const (
+	noChange cacheChange = iota
+	changeUnderWay
+	// While a change waits, the shards work on in the table's mode.
+	changeWaitsForLabels
+	changeWaitsForShard
+)
+
+const wholeFix = "Build them with a current version of the library, or set spec.cache to Share; `ringshard run` needs Share."
+
+// cacheChange goes by the roles.
+func (r *Ring) cacheChange() cacheChange {
+	members := r.leases.Members()
+	able := func(m *liveness.Member) bool { return r.available(m) && m.Lease().Report.Whole }
+	working := func(m *liveness.Member) bool {
+		return r.available(m) || m.State != liveness.Ended && m.Row != nil && !m.Row.Granted.Empty()
+	}
+	switch whole := r.ring.Spec.Cache == v1alpha1.CacheWhole; {
+	case whole == r.table.Whole:
+		return noChange
+	case !whole && !labelled(r.ring):
+		return changeWaitsForLabels
+	case whole && !slices.ContainsFunc(members, able) && slices.ContainsFunc(members, working):
+		return changeWaitsForShard
+	default:
+		return changeUnderWay
+	}
+}
+
+func labelled(ring *v1alpha1.ControllerRing) bool {
+	ready := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionReady)
+	return ready != nil && ready.Status == metav1.ConditionTrue && ready.ObservedGeneration == ring.Generation
+}
+
+// explainWait says why the change has not begun.
+func (r *Ring) explainWait() string {
+	if r.change == changeWaitsForLabels {
+		return "The shards work on with cache Whole until the objects are labelled: see the Ready condition."
+	}
+	var unable []*liveness.Member
+	for _, m := range r.leases.Members() {
+		if r.available(m) {
+			unable = append(unable, m)
+		}
+	}
+	return "The shards work on with cache Share, since none of those available can serve Whole: " + names(unable) + ". " + wholeFix
+}
