@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -32,11 +33,16 @@ const (
 	compaction    faultKind = "compaction"
 	serverRestart faultKind = "server restart"
 	shardersDown  faultKind = "sharders down"
+	offAndOn      faultKind = "off and on"
+	otherCache    faultKind = "other cache"
 )
 
-var everyFault = []faultKind{
+// basicFaults are those that a ring of any release must bear.
+var basicFaults = []faultKind{
 	sigkill, sigterm, sigstop, scale, cut, blackHole, throttling, lostAnswers, wrongClock, compaction, serverRestart, shardersDown,
 }
+
+var everyFault = slices.Concat(basicFaults, []faultKind{offAndOn, otherCache})
 
 // announce prints that a fault begins.
 type announce func(format string, args ...any)
@@ -55,6 +61,10 @@ func (w *world) apply(ctx context.Context, f fault, say announce) error {
 		return w.restartAPIServer(ctx, f, say)
 	case shardersDown:
 		return w.stopSharders(ctx, f, say)
+	case offAndOn:
+		return w.switchOffAndOn(ctx, f, say)
+	case otherCache:
+		return w.switchCache(ctx, say)
 	}
 	s := w.fleet.take(ctx, f.pick, isMember)
 	if s == nil {

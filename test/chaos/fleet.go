@@ -16,7 +16,8 @@ type slot struct {
 	name string
 	// skew is how wrong the wall clock is, in nanoseconds.
 	skew atomic.Int64
-	// process and link belong to the fault that has taken the slot.
+	// binary, process and link belong to the fault that has taken the slot.
+	binary  string
 	process *process
 	link    *link
 	// member and taken are guarded by fleet.mu.
@@ -29,9 +30,9 @@ type fleet struct {
 	slots []*slot
 }
 
-func (f *fleet) init() {
+func (f *fleet) init(binary string) {
 	for i := range maxShards {
-		f.slots = append(f.slots, &slot{name: fmt.Sprintf("shard-%d", i), member: i < firstShards})
+		f.slots = append(f.slots, &slot{name: fmt.Sprintf("shard-%d", i), binary: binary, member: i < firstShards})
 	}
 }
 
@@ -62,6 +63,11 @@ func (f *fleet) take(ctx context.Context, n int, accept func(*slot) bool) *slot 
 			return nil
 		}
 	}
+}
+
+// takeThis waits for one slot, and reports whether it got it before ctx ended.
+func (f *fleet) takeThis(ctx context.Context, s *slot) bool {
+	return f.take(ctx, 0, func(other *slot) bool { return other == s }) != nil
 }
 
 func isMember(s *slot) bool { return s.member }

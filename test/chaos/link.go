@@ -21,7 +21,8 @@ import (
 	"github.com/ringshard/ringshard/test/testenv"
 )
 
-// watchLag delays the start of each watch, which would otherwise cover up a stale list at once.
+// watchLag delays the start of each watch, which would otherwise cover up a stale list at once. Its
+// events are late too, by up to twice as long, or a Whole cache would seldom be behind at a hand-over.
 const watchLag = 300 * time.Millisecond
 
 // traffic is what all links share.
@@ -151,6 +152,7 @@ func (l *link) watch(answer *answer, r *http.Request, kind string, apiServer htt
 		case <-ctx.Done():
 		}
 	}()
+	answer.lag = rand.N(watchLag)
 	if answer.expiries = &l.world.traffic.expired; kind == "ConfigMap" {
 		answer.expiries = &l.world.traffic.compacted
 	}
@@ -216,9 +218,12 @@ type answer struct {
 	packets *valve
 	// expiries counts the 410s, if this is a watch.
 	expiries *atomic.Int64
+	// lag holds back each write. What arrives meanwhile goes out together, in the next.
+	lag time.Duration
 }
 
 func (a *answer) Write(data []byte) (int, error) {
+	sleep(a.ctx, a.lag)
 	a.packets.wait(a.ctx)
 	// The reason is plain text in protobuf too, and in none of the objects.
 	if a.expiries != nil && bytes.Contains(data, []byte(metav1.StatusReasonExpired)) {

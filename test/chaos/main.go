@@ -27,6 +27,8 @@ func main() {
 	flag.DurationVar(&opts.lease, "lease-duration", defaultLease, "The shards' lease duration. Raise it on a machine that stalls for seconds.")
 	flag.BoolVar(&opts.steps, "steps", false, "Build the shards to hand over in steps, as they do in a large ring.")
 	flag.BoolVar(&opts.race, "race", false, "Build the shards with the race detector.")
+	flag.BoolVar(&opts.whole, "whole", false, "Start with the ring's cache set to Whole.")
+	from := flag.String("upgrade-from", "", "A git revision. Make two runs that upgrade a ring from it to this tree: sharders first, and shards first.")
 	mutate := flag.Bool("mutants", false, "Run broken shards instead, and fail unless each is reported. Arguments select some by name.")
 	flag.Parse()
 	opts.seed = cmp.Or(opts.seed, 1+rand.Uint64N(1e9))
@@ -39,10 +41,14 @@ func main() {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	var err error
 	switch {
+	case *mutate && *from != "":
+		err = errors.New("--mutants and --upgrade-from do not go together")
 	case *mutate:
 		err = huntMutants(ctx, opts, flag.Args())
 	case flag.NArg() > 0:
 		err = fmt.Errorf("unexpected argument %q: see --help", flag.Arg(0))
+	case *from != "":
+		err = runUpgrades(ctx, opts, *from)
 	default:
 		err = run(ctx, opts, outcome.passed)
 	}

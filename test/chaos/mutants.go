@@ -16,6 +16,7 @@ type mutant struct {
 	// patches has at most one for each file.
 	patches []patch
 	kinds   []faultKind
+	whole   bool
 	want    checker.Kind
 }
 
@@ -31,7 +32,7 @@ var mutants = []mutant{{
 	want:    checker.LateWrite,
 }, {
 	name:    "fence-deadline",
-	patches: []patch{{"internal/shard/membership/machine.go", "m.current.renewed.Add(protocol.FenceAfter(m.opts.LeaseDuration))", "m.current.renewed.Add(time.Hour)"}},
+	patches: []patch{{"internal/shard/membership/machine.go", "deadline() time.Time {", "deadline() time.Time { return m.current.renewed.Add(time.Hour)"}},
 	kinds:   []faultKind{cut, blackHole},
 	want:    checker.Overlap,
 }, {
@@ -43,10 +44,24 @@ var mutants = []mutant{{
 	name: "deletion-check",
 	patches: []patch{
 		{"internal/shard/sharded/objects.go", "case obj != nil:", "case true:"},
-		{"internal/shard/sharded/beside.go", "target == r.Share && !cachedOnly", "false"},
+		{"internal/shard/router/reads.go", "!apierrors.IsNotFound(missed)", "!apierrors.IsNotFound(missed) || true"},
 	},
 	kinds: []faultKind{shardersDown, scale, sigterm},
 	want:  checker.FalseDeletion,
+}, {
+	name:    "barrier",
+	patches: []patch{{"internal/shard/shardcache/barrier.go", "accounted bool) {", "accounted bool) { return"}},
+	kinds:   []faultKind{scale, sigterm},
+	whole:   true,
+	want:    checker.StaleRead,
+}, {
+	name: "leader-lock",
+	patches: []patch{
+		{"internal/shard/sharded/manager.go", "identity.Locked = true", "identity.Locked = false"},
+		{"internal/shard/sharded/election.go", "waiting() error {", "waiting() error { return nil"},
+	},
+	kinds: []faultKind{offAndOn},
+	want:  checker.Overlap,
 }}
 
 // huntMutants runs the named mutants, or all, and returns an error if one goes unreported.
@@ -76,6 +91,7 @@ func huntMutants(ctx context.Context, opts options, names []string) error {
 func (m mutant) hunt(ctx context.Context, opts options) (err error) {
 	const tries = 3
 	opts.patches, opts.kinds, opts.duration, opts.gap = m.patches, m.kinds, 40*time.Second, 4*time.Second
+	opts.whole, opts.until = m.whole, m.want
 	for try, reported := 1, false; !reported && err == nil; try++ {
 		_, _ = fmt.Fprintf(opts.out, "\nMutant %s, which must be reported as %q: try %d of %d\n", m.name, m.want, try, tries)
 		err = run(ctx, opts, func(o outcome) error {
@@ -87,4 +103,16 @@ func (m mutant) hunt(ctx context.Context, opts options) (err error) {
 		opts.seed++
 	}
 	return err
+}
+
+var errReported = errors.New("the violation has been reported")
+
+// endOnViolation spares a mutant the rest of its run. The verdict comes later, from complete journals.
+func (w *world) endOnViolation(ctx context.Context) {
+	for sleep(ctx, time.Second) {
+		records, _ := checker.Load(w.dir) // The verdict fails on the same error.
+		if (outcome{Report: checker.Check(records)}).violationsByKind()[w.until] > 0 {
+			w.fail(errReported)
+		}
+	}
 }

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -16,8 +16,8 @@ import (
 	"github.com/ringshard/ringshard/test/testenv"
 )
 
-// process is one run of a shard or a sharder. It fails the run if it ends unasked, other than
-// for a lost leadership.
+// process is one run of a shard, a sharder or the unsharded program. It fails the run if it ends
+// unasked, other than for a lost leadership.
 type process struct {
 	*testenv.Manager
 	id      string
@@ -25,14 +25,23 @@ type process struct {
 	doomed  atomic.Bool
 }
 
-// lostLeadership reports whether the process is a sharder that has exited for that reason.
+var leadershipLost = regexp.MustCompile(`(sharder|unsharded): leader election lost`)
+
+// lostLeadership reports whether the process has exited for that reason. A shard has no such excuse.
 func (p *process) lostLeadership() bool {
 	select {
 	case <-p.Done():
-		return strings.Contains(p.Output(), "sharder: leader election lost")
+		return leadershipLost.MatchString(p.Output())
 	default:
 		return false
 	}
+}
+
+func (p *process) awaitReady(ctx context.Context) error {
+	if err := testenv.Await(ctx, patience, func(ctx context.Context) error { return p.Probe(ctx, "/readyz") }); err != nil {
+		return fmt.Errorf("%s is not ready: %w", p.id, err)
+	}
+	return nil
 }
 
 func (p *process) kill() {
@@ -131,7 +140,7 @@ func (w *world) startSharders(ctx context.Context) error {
 func (w *world) startSharder(ctx context.Context, i int) error {
 	w.apiServer.RLock()
 	defer w.apiServer.RUnlock()
-	m, err := w.cluster.RunSharder(ctx, w.sharderKubeconfig, "--leader-elect")
+	m, err := w.cluster.RunSharderFrom(ctx, w.sharderBinary, w.sharderKubeconfig, "--leader-elect")
 	if err == nil {
 		w.sharders[i] = w.adopt(w.processes.newID("sharder"), m, func() {})
 	}
@@ -167,8 +176,7 @@ func (w *world) startShard(ctx context.Context, s *slot) error {
 	var m *testenv.Manager
 	kubeconfig, err := link.Kubeconfig(w.cluster.Dir)
 	if err == nil {
-		m, err = w.cluster.RunManager(w.shardBinary(), kubeconfig, "--ring="+ring, "--shard-name="+s.name,
-			"--lease-duration="+w.lease.String(), "--drain-timeout="+(w.lease/2).String(), "--journal="+w.dir, "--process="+id)
+		m, err = w.runController(s.binary, kubeconfig, id, "--ring="+ring, "--shard-name="+s.name)
 	}
 	if err != nil {
 		link.Close()
@@ -176,4 +184,23 @@ func (w *world) startShard(ctx context.Context, s *slot) error {
 	}
 	s.process, s.link = w.adopt(id, m, link.Close), link
 	return testenv.Await(ctx, patience, func(ctx context.Context) error { return m.Probe(ctx, "/healthz") })
+}
+
+// startUnsharded starts the program as a plain controller. It has no link: nothing would make up for
+// what a link does to it.
+func (w *world) startUnsharded(ctx context.Context) (*process, error) {
+	w.apiServer.RLock()
+	defer w.apiServer.RUnlock()
+	id := w.processes.newID("unsharded")
+	m, err := w.runController(w.shardBinary(), w.cluster.Kubeconfig, id)
+	if err != nil {
+		return nil, err
+	}
+	p := w.adopt(id, m, func() {})
+	return p, p.awaitReady(ctx)
+}
+
+func (w *world) runController(binary, kubeconfig, id string, args ...string) (*testenv.Manager, error) {
+	return w.cluster.RunManager(binary, kubeconfig, append(args,
+		"--lease-duration="+w.lease.String(), "--drain-timeout="+(w.lease/2).String(), "--journal="+w.dir, "--process="+id)...)
 }

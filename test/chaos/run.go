@@ -14,11 +14,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
-	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/test/chaos/checker"
 	"github.com/ringshard/ringshard/test/testenv"
 )
@@ -38,7 +36,14 @@ type options struct {
 	// race, steps and patches say how the shard program is built.
 	race, steps bool
 	patches     []patch
-	out         io.Writer
+	// whole is the ring's cache mode. Once faults have begun, world.cacheFault guards it.
+	whole bool
+	// old is the release to upgrade from, if any.
+	old         release
+	shardsFirst bool
+	// until is a kind of violation at which the run ends at once, if any.
+	until checker.Kind
+	out   io.Writer
 }
 
 // world is all that a run consists of.
@@ -60,8 +65,11 @@ type world struct {
 	// sharderFault lets one fault at a time have the sharders.
 	sharderFault      sync.Mutex
 	sharders          [2]*process
+	sharderBinary     string
 	sharderKubeconfig string
-	processes         processes
+	// rollout and cacheFault each keep two faults of one kind apart.
+	rollout, cacheFault sync.Mutex
+	processes           processes
 }
 
 // run returns what judge makes of the outcome. The logs are kept if that is an error.
@@ -117,16 +125,32 @@ func (w *world) play(ctx context.Context) (result outcome, err error) {
 	usersCtx, stopUsers := context.WithCancel(ctx)
 	var working sync.WaitGroup
 	working.Go(func() { w.users.work(usersCtx) })
+	if w.until != "" {
+		working.Go(func() { w.endOnViolation(usersCtx) })
+	}
+	var upgrading sync.WaitGroup
+	if w.old != (release{}) {
+		upgrading.Go(func() {
+			if err := w.upgrade(ctx); err != nil {
+				w.fail(err)
+			}
+		})
+	}
 	result.faults = w.inflict(ctx, schedule(w.options))
+	upgrading.Wait()
 	stopUsers()
 	working.Wait()
 
-	result.final, err = w.settle(ctx)
 	result.changes, result.traffic = w.users.changes, &w.traffic
+	if errors.Is(context.Cause(ctx), errReported) {
+		return result, nil
+	}
+	result.final, err = w.settle(ctx)
 	return result, errors.Join(context.Cause(ctx), err)
 }
 
 func (w *world) configure(env *envtest.Environment) {
+	env.CRDDirectoryPaths = []string{w.first().crds()}
 	server := env.ControlPlane.GetAPIServer()
 	// envtest would make new keys at each restart.
 	server.CertDir = filepath.Join(w.dir, "certs")
@@ -137,15 +161,15 @@ func (w *world) configure(env *envtest.Environment) {
 
 // populate returns when the first objects exist and the first shards share the ring.
 func (w *world) populate(ctx context.Context) (err error) {
-	if w.sharderKubeconfig, err = w.cluster.Install("sharder"); err != nil {
+	if w.sharderKubeconfig, err = w.cluster.InstallFrom(w.first().overlay("sharder")); err != nil {
 		return err
 	}
-	if _, err := w.cluster.Install("checksum-controller"); err != nil {
+	if _, err := w.cluster.InstallFrom(w.first().overlay("checksum-controller")); err != nil {
 		return err
 	}
-	spec := fmt.Appendf(nil, `{"spec": {"rebalanceDelay": "1s", "namespaceSelector": {"matchLabels": {%q: %q}}}}`, corev1.LabelMetadataName, namespace)
 	if err := errors.Join(
-		w.cluster.Client.Patch(ctx, &v1alpha1.ControllerRing{ObjectMeta: metav1.ObjectMeta{Name: ring}}, client.RawPatch(types.MergePatchType, spec)),
+		w.patchRing(ctx, `{"spec": {"cache": %q, "rebalanceDelay": "1s", "namespaceSelector": {"matchLabels": {%q: %q}}}}`,
+			w.cache(), corev1.LabelMetadataName, namespace),
 		w.cluster.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}),
 	); err != nil {
 		return err
@@ -154,10 +178,11 @@ func (w *world) populate(ctx context.Context) (err error) {
 	if err := w.users.populate(ctx); err != nil {
 		return err
 	}
+	w.sharderBinary = w.first().sharder
 	if err := w.startSharders(ctx); err != nil {
 		return err
 	}
-	w.fleet.init()
+	w.fleet.init(w.first().shard)
 	for _, s := range w.fleet.members() {
 		if err := w.startShard(ctx, s); err != nil {
 			return err

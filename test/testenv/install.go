@@ -50,9 +50,14 @@ func Render(dir string) ([]*unstructured.Unstructured, error) {
 // Install applies an overlay's namespace, RBAC and ring, and returns the path of a kubeconfig for its
 // service account. It may be called again, which brings back what a test deleted.
 func (c *Cluster) Install(overlay string) (kubeconfig string, err error) {
+	return c.InstallFrom(Overlay(overlay))
+}
+
+// InstallFrom is Install for the overlay in any directory.
+func (c *Cluster) InstallFrom(overlay string) (kubeconfig string, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
 	defer cancel()
-	objects, err := Render(Overlay(overlay))
+	objects, err := Render(overlay)
 	if err != nil {
 		return "", err
 	}

@@ -35,11 +35,16 @@ func (c *Cluster) RunManager(path, kubeconfig string, args ...string) (m *Manage
 
 // RunSharder starts a sharder and waits until it is ready.
 func (c *Cluster) RunSharder(ctx context.Context, kubeconfig string, args ...string) (*Manager, error) {
+	return c.RunSharderFrom(ctx, Binary("sharder"), kubeconfig, args...)
+}
+
+// RunSharderFrom is RunSharder for a binary that was built elsewhere.
+func (c *Cluster) RunSharderFrom(ctx context.Context, path, kubeconfig string, args ...string) (*Manager, error) {
 	webhook, err := FreeAddress()
 	if err != nil {
 		return nil, err
 	}
-	m, err := c.RunManager(Binary("sharder"), kubeconfig, append([]string{
+	m, err := c.RunManager(path, kubeconfig, append([]string{
 		"--namespace=ringshard-system", "--webhook-bind-address=" + webhook, "--webhook-url=https://" + webhook,
 	}, args...)...)
 	if err != nil {

@@ -1,12 +1,14 @@
 // Command shard is the controller of the chaos run. It mirrors each Secret into a ConfigMap, slowly,
-// and journals what it does.
+// and journals what it does. With no ring it is a plain controller under leader election.
 package main
 
 import (
 	"cmp"
 	"flag"
 	"fmt"
+	"math/rand/v2"
 	"os"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -14,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 
+	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/pkg/shard"
 	"github.com/ringshard/ringshard/test/chaos/checker"
 )
@@ -43,20 +46,42 @@ func run() error {
 	if err != nil {
 		return err
 	}
+	opts.LeaderElection, opts.LeaderElectionID, opts.LeaderElectionNamespace = true, "chaos", corev1.NamespaceDefault
+	r := &reconciler{journal: journal, drainTimeout: shardOpts.DrainTimeout}
+	if shardOpts.Ring == "" {
+		return runUnsharded(opts, shardOpts.LeaseDuration, r)
+	}
+	mgr, err := shard.NewManager(ctrl.GetConfigOrDie(), opts, shardOpts)
+	if err != nil {
+		return err
+	}
+	r.hidden = v1alpha1.PartitionLabel(shardOpts.Ring)
+	return start(mgr, r)
+}
+
+// runUnsharded is the program as it was before it knew Ringshard.
+func runUnsharded(opts ctrl.Options, lease time.Duration, r *reconciler) error {
+	opts.LeaseDuration, opts.RenewDeadline, opts.RetryPeriod = &lease, new(lease/2), new(lease/10)
+	// Programs differ in this, and shards must follow either kind.
+	opts.LeaderElectionReleaseOnCancel = rand.N(2) == 0
 	mgr, err := ctrl.NewManager(ctrl.GetConfigOrDie(), opts)
-	if err != nil {
-		return err
+	if err == nil {
+		err = start(mgr, r)
 	}
-	sharded, err := shard.New(mgr, shardOpts)
 	if err != nil {
-		return err
+		return fmt.Errorf("unsharded: %w", err)
 	}
-	err = shard.NewControllerManagedBy(sharded).
+	return nil
+}
+
+func start(mgr ctrl.Manager, r *reconciler) error {
+	r.Client = mgr.GetClient()
+	err := ctrl.NewControllerManagedBy(mgr).
 		For(&corev1.Secret{}).
 		Owns(&corev1.ConfigMap{}).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 32}).
-		Complete(&reconciler{Client: sharded.GetClient(), journal: journal, drainTimeout: shardOpts.DrainTimeout})
-	if err := cmp.Or(err, mgr.AddHealthzCheck("ping", healthz.Ping)); err != nil {
+		Complete(r)
+	if err := cmp.Or(err, mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping)); err != nil {
 		return err
 	}
 	return mgr.Start(ctrl.SetupSignalHandler())

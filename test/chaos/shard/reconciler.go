@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"log"
 	"maps"
 	"math/rand/v2"
 	"time"
@@ -20,6 +21,8 @@ type reconciler struct {
 	client.Client
 	journal      *checker.Journal
 	drainTimeout time.Duration
+	// hidden is the label that it must never see, or "".
+	hidden string
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
@@ -40,6 +43,7 @@ func (r *reconciler) mirror(ctx context.Context, key client.ObjectKey) error {
 	if client.IgnoreNotFound(childErr) != nil {
 		return childErr
 	}
+	r.mustNotShowLabel(secret, found)
 
 	select {
 	case <-ctx.Done():
@@ -73,6 +77,15 @@ func (r *reconciler) mirror(ctx context.Context, key client.ObjectKey) error {
 	patch := client.MergeFrom(secret.DeepCopy())
 	secret.Annotations = checker.Mirror(secret)
 	return journal.Write(secretID, secret, func() error { return r.Patch(ctx, secret, patch) })
+}
+
+// mustNotShowLabel fails the run by ending the process. The controller would recover from a panic.
+func (r *reconciler) mustNotShowLabel(objects ...client.Object) {
+	for _, obj := range objects {
+		if _, shown := obj.GetLabels()[r.hidden]; shown {
+			log.Fatalf("%T %s shows the label %s", obj, obj.GetName(), r.hidden)
+		}
+	}
 }
 
 // workTime is often longer than a hand-over takes, and now and then longer than a drain may.
