@@ -40,6 +40,17 @@ var (
 	unshardedCPU  = figure{Name: "CPU per reconcile unsharded", Unit: "µs"}
 	cpuOverhead   = figure{Name: "CPU per reconcile of one shard, against unsharded", Unit: "×", AtMost: new(1.05)}
 
+	hidingShare   = figure{Name: "Hiding the label, of a shard's CPU under churn", Unit: "%", AtMost: new(2.0)}
+	hidingSamples = figure{Name: "Profile samples that this rests on"}
+
+	wholeListed      = figure{Name: "Whole: objects listed in a scale-out or scale-in", AtMost: new(0.0), Always: true}
+	wholeStartWait   = figure{Name: "Whole: longest wait of a user's change while a new shard fills its cache", Unit: "s"}
+	wholeOutWait     = figure{Name: "Whole: longest wait of a user's change in a scale-out", Unit: "s", AtMost: new(0.25)}
+	wholeInWait      = figure{Name: "Whole: longest wait of a user's change in a scale-in", Unit: "s", AtMost: new(0.25)}
+	wholeCrashTime   = figure{Name: "Whole: a crash's eviction to last partition open", Unit: "s"}
+	plainCreateTime  = figure{Name: "Creating and reconciling the Secrets, unsharded", Unit: "s"}
+	wholeCreateRatio = figure{Name: "The same with 3 Whole shards, against unsharded", Unit: "×", AtMost: new(1.15)}
+
 	auditTime       = figure{Name: "Sharder's start to Ready, all labels being right", Unit: "s"}
 	busyAuditTime   = figure{Name: "The same while 50 Secrets a second change", Unit: "s"}
 	sharderRSS      = figure{Name: "Sharder's peak RSS", Unit: "MiB", AtMost: new(64.0)}

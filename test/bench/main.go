@@ -62,11 +62,11 @@ func main() {
 	var asSubject subject.Flags
 	asSubject.Bind(flag.CommandLine)
 	pflag.CommandLine.AddGoFlagSet(flag.CommandLine)
-	sizes := pflag.IntSlice("sizes", []int{10_000, 100_000}, "Numbers of Secrets, ascending. Some sections run only at the first.")
+	sizes := pflag.IntSlice("sizes", []int{10_000, 100_000}, "Numbers of Secrets, ascending. Some sections run only at the first, or the last.")
 	repeats := pflag.Int("repeats", 3, "How often each figure is measured. The noisiest are three times as often.")
 	only := pflag.String("only", "", "Run only the sections whose name matches this regular expression.")
 	out := pflag.String("out", "bin/bench-results", "Directory for results.json, results.md and the plots.")
-	profiling := pflag.Bool("profile", false, "Also write profiles there: a shard's heap, and CPU during labelling and a scale-out.")
+	profiling := pflag.Bool("profile", false, "Also write profiles there: a shard's heap, and CPU during labelling, a scale-out and churn.")
 	pflag.Parse()
 
 	var err error
@@ -113,14 +113,24 @@ func (b *bench) run(sizes []int, only string) (err error) {
 	b.section("labelling", b.labelling)
 	b.section("rings", b.manyRings)
 	b.section("shards", b.manyShards)
+	b.section("whole-create", func() { b.wholeCreate(sizes[0]) })
 	for i, size := range sizes {
-		b.seed(size)
-		b.measureRing(i == 0)
+		// The Secrets are made only for a section that runs.
+		seeded := func(measure func()) func() { return func() { b.seed(size); measure() } }
+		b.section("audit", seeded(b.repeated(b.audit)))
+		if slices.ContainsFunc(ringSections, b.only.MatchString) {
+			b.seed(size)
+			b.measureRing(i == 0)
+		}
 		if i == 0 {
-			b.section("api-server", b.apiServerCost)
+			b.section("api-server", seeded(b.apiServerCost))
+			b.section("hide-label", seeded(b.hideLabel))
+		}
+		if i == len(sizes)-1 {
+			b.section("whole-moves", seeded(b.wholeMoves))
+			b.section("label-all", seeded(b.labelAll))
 		}
 	}
-	b.section("label-all", b.labelAll)
 	return nil
 }
 

@@ -43,6 +43,7 @@ func (b *bench) stats(subjects ...*testenv.Manager) (sum subject.Stats) {
 		check(json.Unmarshal(must(m.Fetch(b.ctx, "/stats")), &s))
 		sum.Reconciles += s.Reconciles
 		sum.Changes = append(sum.Changes, s.Changes...)
+		sum.Created = append(sum.Created, s.Created...)
 		sum.Openings = append(sum.Openings, s.Openings...)
 		if s.Reconciles > 0 && (sum.FirstReconcile.IsZero() || s.FirstReconcile.Before(sum.FirstReconcile)) {
 			sum.FirstReconcile = s.FirstReconcile
@@ -105,6 +106,8 @@ type fleet struct {
 	shards  map[string]*testenv.Manager
 	started int
 }
+
+func (b *bench) newFleet() *fleet { return &fleet{bench: b, shards: map[string]*testenv.Manager{}} }
 
 func (f *fleet) add(args ...string) string {
 	f.started++

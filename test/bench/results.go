@@ -46,13 +46,15 @@ func (r *results) find(name string, secrets int) *series {
 	return nil
 }
 
-func (b *bench) record(f figure, value float64) {
+func (b *bench) record(f figure, value float64) { b.recordAt(b.secrets, f, value) }
+
+func (b *bench) recordAt(secrets int, f figure, value float64) {
 	if math.IsNaN(value) || math.IsInf(value, 0) {
 		check(fmt.Errorf("%s: there was nothing to measure", f.Name))
 	}
-	s := b.results.find(f.Name, b.secrets)
+	s := b.results.find(f.Name, secrets)
 	if s == nil {
-		s = &series{figure: f, Secrets: b.secrets}
+		s = &series{figure: f, Secrets: secrets}
 		b.results.Series = append(b.results.Series, s)
 	}
 	s.Samples = append(s.Samples, value)

@@ -1,14 +1,27 @@
 package main
 
-import "github.com/ringshard/ringshard/test/testenv"
+import (
+	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/test/testenv"
+)
+
+// ringSections share the set-up in measureRing.
+var ringSections = []string{"overhead", "rebalance", "latency", "churn", "rollout", "hasty-rollout", "crash", "throughput"}
+
+// startRing returns the sharder once the ring is ready.
+func (b *bench) startRing(ring *v1alpha1.ControllerRing) *testenv.Manager {
+	check(b.cluster.Client.Create(b.ctx, ring))
+	sharder := b.startSharder()
+	b.awaitReady(ring)
+	return sharder
+}
 
 // measureRing runs the sections that need the ring over all Secrets. Those that do not depend on
 // their number run only if first is set.
 func (b *bench) measureRing(first bool) {
-	b.section("audit", b.repeated(b.audit))
 	ring := newRing(ringName, namespace)
 	check(b.cluster.Client.Create(b.ctx, ring))
-	f := &fleet{bench: b, shards: map[string]*testenv.Manager{}}
+	f := b.newFleet()
 
 	// With no sharder yet, the first shard is given nothing.
 	eldest := f.shards[f.add()]

@@ -29,6 +29,8 @@ type Stats struct {
 	FirstReconcile time.Time
 	Openings       []Opening
 	Changes        []Change
+	// Created has the time at which each ConfigMap was created.
+	Created []time.Time
 	// LiveHeap is set if it was asked for, since it takes a garbage collection.
 	LiveHeap uint64
 }
@@ -61,6 +63,12 @@ func (r *recorder) reconciled(secret string, sent time.Time) {
 	if sent.After(r.since) {
 		r.stats.Changes = append(r.stats.Changes, Change{Secret: secret, Sent: sent, Seen: now})
 	}
+}
+
+func (r *recorder) created() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stats.Created = append(r.stats.Created, time.Now())
 }
 
 var opened = regexp.MustCompile(`"Opened partitions".*"partitions"="([^"]*)"`)

@@ -1,6 +1,7 @@
 package subject
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 
 	"github.com/ringshard/ringshard/pkg/shard"
@@ -38,33 +40,37 @@ func (f *Flags) Bind(fs *flag.FlagSet) {
 	f.shard.BindFlags(fs)
 }
 
-// Run is the checksum controller with a stopwatch. With no ring it runs under leader election.
+// Run is the checksum controller with a stopwatch. With no ring it is a plain controller under leader election.
 func Run(f *Flags) error {
 	record := &recorder{}
 	ctrl.SetLogger(record.logger(func(line string) { fmt.Println(line) }))
 	f.manager.Metrics.ExtraHandlers = map[string]http.Handler{
 		"/stats": record, "/debug/pprof/": http.HandlerFunc(pprof.Index), "/debug/pprof/profile": http.HandlerFunc(pprof.Profile),
 	}
-	f.manager.LeaderElection, f.manager.LeaderElectionReleaseOnCancel = f.shard.Ring == "", true
-	f.manager.LeaderElectionID, f.manager.LeaderElectionNamespace = "bench", corev1.NamespaceDefault
+	f.manager.LeaderElection, f.manager.LeaderElectionReleaseOnCancel = true, true
+	// The Leases differ, so that a shard and the plain controller can be measured side by side.
+	f.manager.LeaderElectionID, f.manager.LeaderElectionNamespace = cmp.Or(f.shard.Ring, "unsharded"), corev1.NamespaceDefault
 	// A change that was sent before this process started may still be its to see first.
 	record.since = time.Now().Add(-time.Minute)
 
-	mgr, err := ctrl.NewManager(ctrl.GetConfigOrDie(), f.manager)
+	mgr, err := f.newManager()
 	if err != nil {
 		return err
 	}
-	sharded, err := shard.New(mgr, f.shard)
-	if err != nil {
-		return err
-	}
-	err = shard.NewControllerManagedBy(sharded).For(&corev1.Secret{}).Owns(&corev1.ConfigMap{}).
+	err = ctrl.NewControllerManagedBy(mgr).For(&corev1.Secret{}).Owns(&corev1.ConfigMap{}).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 5}).
-		Complete(&reconciler{Client: sharded.GetClient(), record: record, wait: f.wait})
+		Complete(&reconciler{Client: mgr.GetClient(), record: record, wait: f.wait})
 	if err := errors.Join(err, mgr.AddReadyzCheck("ping", healthz.Ping)); err != nil {
 		return err
 	}
 	return errors.Join(mgr.Start(ctrl.SetupSignalHandler()), record.printLastWords())
+}
+
+func (f *Flags) newManager() (ctrl.Manager, error) {
+	if f.shard.Ring == "" {
+		return ctrl.NewManager(ctrl.GetConfigOrDie(), f.manager)
+	}
+	return shard.NewManager(ctrl.GetConfigOrDie(), f.manager, f.shard)
 }
 
 type reconciler struct {
@@ -92,10 +98,13 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 
 	child := &corev1.ConfigMap{}
 	child.Namespace, child.Name = secret.Namespace, "checksums-"+secret.Name
-	_, err := ctrl.CreateOrUpdate(ctx, r.Client, child, func() error {
+	done, err := ctrl.CreateOrUpdate(ctx, r.Client, child, func() error {
 		child.Data = Checksums(secret)
 		return ctrl.SetControllerReference(secret, child, r.Scheme())
 	})
+	if done == controllerutil.OperationResultCreated {
+		r.record.created()
+	}
 	if err != nil || r.wait == 0 {
 		return ctrl.Result{}, err
 	}
