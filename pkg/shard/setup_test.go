@@ -20,7 +20,7 @@ var _ = Describe("Setting up", func() {
 	var ring *testRing
 	BeforeEach(func() { ring = newRing(resource(secrets, configMaps)) })
 
-	It("binds the four flags", func() {
+	It("binds the flags", func() {
 		opts := shard.Options{Ring: "preset"}
 		flags := flag.NewFlagSet("test", flag.ContinueOnError)
 		opts.BindFlags(flags)
@@ -57,10 +57,10 @@ var _ = Describe("Setting up", func() {
 
 	DescribeTable("runs unsharded, under leader election", func(setup func(*testShard) error) {
 		secret := create(&corev1.Secret{ObjectMeta: ring.meta("unlabelled")})
-		noRing := func(s *shardSettings) { s.Ring = " " }
-		a := ring.start("a", setup, elected, noRing)
+		blankRing := func(s *shardSettings) { s.Ring = " " }
+		a := ring.start("a", setup, elected, blankRing)
 		Eventually(ring.journal.of).WithArguments(secret).ShouldNot(BeEmpty())
-		ring.start("b", setup, elected, noRing)
+		ring.start("b", setup, elected, blankRing)
 		Consistently(ring.journal.of).WithArguments(secret).Should(HaveEach(HaveField("Shard", "a")))
 		Expect(a.Holds(secret)).To(BeTrue())
 		a.stop()

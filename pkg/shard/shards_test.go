@@ -2,7 +2,10 @@ package shard_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -37,6 +40,8 @@ func (m *probedManager) AddReadyzCheck(name string, check healthz.Checker) error
 
 type testShard struct {
 	*shard.Manager
+	// mgr is the manager that an operator would have: Manager, or with no Ringshard at all, plain.
+	mgr    manager.Manager
 	ring   *testRing
 	plain  *probedManager
 	cancel context.CancelFunc
@@ -48,6 +53,8 @@ type shardSettings struct {
 	shard.Options
 	config  *rest.Config
 	manager ctrl.Options
+	// oneLine is for shard.NewManager in place of shard.New.
+	oneLine bool
 }
 
 // through makes a shard reach the API server through a new proxy.
@@ -73,12 +80,36 @@ func (r *testRing) prepare(name string, adjust ...func(*shardSettings)) *testSha
 	for _, f := range adjust {
 		f(&settings)
 	}
+	s := &testShard{ring: r, done: make(chan struct{})}
+	if settings.oneLine {
+		var err error
+		settings.manager.HealthProbeBindAddress, err = testenv.FreeAddress()
+		Expect(err).NotTo(HaveOccurred())
+		s.Manager, err = shard.NewManager(settings.config, settings.manager, settings.Options)
+		Expect(err).NotTo(HaveOccurred())
+		s.mgr, s.plain = s.Manager, &probedManager{Manager: s.Manager, check: func(*http.Request) error {
+			return probe("http://" + settings.manager.HealthProbeBindAddress + "/readyz/shard-" + r.name)
+		}}
+		return s
+	}
 	mgr, err := ctrl.NewManager(settings.config, settings.manager)
 	Expect(err).NotTo(HaveOccurred())
-	s := &testShard{ring: r, plain: &probedManager{Manager: mgr}, done: make(chan struct{})}
+	s.mgr, s.plain = mgr, &probedManager{Manager: mgr}
 	s.Manager, err = shard.New(s.plain, settings.Options)
 	Expect(err).NotTo(HaveOccurred())
 	return s
+}
+
+func probe(url string) error {
+	resp, err := http.Get(url)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if text, _ := io.ReadAll(resp.Body); resp.StatusCode != http.StatusOK {
+		return errors.New(string(text))
+	}
+	return nil
 }
 
 func (r *testRing) start(name string, setup func(*testShard) error, adjust ...func(*shardSettings)) *testShard {

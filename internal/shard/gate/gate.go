@@ -87,10 +87,6 @@ func New[R comparable](opts Options[R]) *Gate[R] {
 
 // Reconcile is the way out.
 func (g *Gate[R]) Reconcile(ctx context.Context, req R) (result reconcile.Result, err error) {
-	// After a pause of the process, a worker can wake before the membership has seen the time.
-	if !g.Writable() {
-		return reconcile.Result{RequeueAfter: recheckPeriod}, nil
-	}
 	key := g.Objects.Canonical(g.Key(req))
 	work := g.begin(key)
 	if work == nil {
@@ -103,6 +99,10 @@ func (g *Gate[R]) Reconcile(ctx context.Context, req R) (result reconcile.Result
 		}
 		work.End()
 	}()
+	// After a pause of the process, a worker can wake before the membership has seen the time.
+	if !g.Writable() {
+		return reconcile.Result{RequeueAfter: recheckPeriod}, nil
+	}
 	deadline, limited := ctx.Deadline()
 	if ctx = g.Context(work.Context(ctx), key); limited {
 		var cancel context.CancelFunc

@@ -20,7 +20,7 @@ type notification func(toolscache.ResourceEventHandler)
 type view struct {
 	store  toolscache.Store
 	notify func(notification)
-	// forgotten is told of each object that leaves the store.
+	// forgotten is told of each object that leaves the store, or is not taken in.
 	forgotten func(client.Object)
 
 	// peak is the largest size at a drop since the store was last rebuilt.
@@ -80,11 +80,14 @@ func (v *view) put(old client.Object, now placed, gained bool) {
 	utilruntime.Must(v.store.Update(obj))
 	delete(v.partitions, old)
 	v.partitions[obj] = uint16(now.partition)
-	if old != nil {
-		v.notify(func(h toolscache.ResourceEventHandler) { h.OnUpdate(old, obj) })
-	} else {
+	if old == nil {
 		v.notify(func(h toolscache.ResourceEventHandler) { h.OnAdd(obj, gained) })
+		return
 	}
+	if old.GetUID() != obj.GetUID() {
+		v.forgotten(old)
+	}
+	v.notify(func(h toolscache.ResourceEventHandler) { h.OnUpdate(old, obj) })
 }
 
 func (v *view) forget(obj client.Object) {
@@ -141,6 +144,7 @@ func (v *view) splice(l *listing, want *Stays) {
 	}
 	for _, obj := range l.objects {
 		if !gained.Has(obj.partition) {
+			v.forgotten(obj)
 			continue
 		}
 		// A copy can be there already if the object's label has changed.
@@ -157,6 +161,7 @@ func (v *view) replace(l *listing, want *Stays) {
 	seen := make(map[toolscache.ObjectName]bool, len(l.objects))
 	for _, obj := range l.objects {
 		if !listed.Has(obj.partition) {
+			v.forgotten(obj)
 			continue
 		}
 		seen[toolscache.MetaObjectToName(obj)] = true
@@ -187,6 +192,7 @@ func (v *view) apply(kind watch.EventType, obj placed) {
 	case old != nil && reached(old.GetResourceVersion(), version):
 		// A list has brought this state, or a later one.
 	case kind == watch.Deleted:
+		v.forgotten(obj)
 		if old != nil {
 			v.forget(old)
 			v.notify(func(h toolscache.ResourceEventHandler) { h.OnDelete(obj.Object) })
@@ -194,6 +200,7 @@ func (v *view) apply(kind watch.EventType, obj placed) {
 	case p == nowhere || v.have[p] == 0 || reached(v.watermarks[p], version):
 		// The partition is known past this event, and the object is not in it. An older copy is
 		// from before the object's label changed.
+		v.forgotten(obj)
 		if old != nil {
 			v.evict(old)
 		}
