@@ -6,12 +6,26 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	toolscache "k8s.io/client-go/tools/cache"
+
+	"github.com/ringshard/ringshard/internal/shard/watchscope"
 )
 
 // moment is how long a spec watches for something that would happen at once.
 const moment = 300 * time.Millisecond
 
 var _ = describeSubjects("The event handlers", func(s *subject) {
+	It("of Watches hear of each change once", func() {
+		t := s.newTrial()
+		t.start()
+		t.ctx = watchscope.Everything(t.ctx)
+		t.each(func(k *kind) {
+			k.Eventually(k.events.listen(typed).registration.HasSynced).Should(BeTrue())
+			k.create("a=1")
+			k.Eventually(k.events.all).Should(HaveLen(want(k, 1)))
+			k.Consistently(k.events.all).Should(And(HaveLen(want(k, 1)), HaveEach("add a=1")))
+		})
+	})
+
 	It("get the initial list, and then every change in order", func() {
 		t := s.newTrial()
 		t.build()

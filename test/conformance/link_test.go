@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -20,7 +21,7 @@ import (
 )
 
 var (
-	// informerPaths are where the kinds' informers list and watch. A live read names a namespace.
+	// informerPaths are where the kinds' informers list and watch. A live read names a namespace or an object.
 	informerPaths = regexp.MustCompile(`^/api/v1/(secrets|configmaps|serviceaccounts)$`)
 	leasePaths    = regexp.MustCompile(`/leases\b`)
 )
@@ -54,7 +55,7 @@ func (l *link) serve(w http.ResponseWriter, r *http.Request, apiServer http.Hand
 		refuse(w, apierrors.NewForbidden(schema.GroupResource{}, "", http.ErrNotSupported))
 		return
 	}
-	if informerPaths.MatchString(r.URL.Path) {
+	if informerPaths.MatchString(r.URL.Path) && !strings.Contains(r.URL.Query().Get("fieldSelector"), "metadata.namespace=") {
 		l.mu.RLock()
 		defer l.mu.RUnlock()
 		if from, _ := strconv.Atoi(r.URL.Query().Get("resourceVersion")); from > 0 && from < l.oldest {

@@ -1,7 +1,6 @@
 package conformance_test
 
 import (
-	"context"
 	"errors"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -26,8 +25,6 @@ type subject struct {
 	// newManager makes the manager, and addControllers gives it the program's controllers.
 	newManager     func(program) (manager.Manager, error)
 	addControllers func(manager.Manager, program) error
-	// readContext returns the context that the specs read with, given that of a running reconcile.
-	readContext func(reconcile context.Context) context.Context
 }
 
 // program is what a spec's operator brings to any subject.
@@ -48,7 +45,6 @@ var subjects = []*subject{
 		name:           "controller-runtime",
 		newManager:     func(p program) (manager.Manager, error) { return manager.New(p.config, p.options) },
 		addControllers: withStockBuilder,
-		readContext:    inReconcile,
 	},
 	{
 		name: "shard-new",
@@ -64,11 +60,14 @@ var subjects = []*subject{
 			return shard.New(mgr, p.shard)
 		},
 		addControllers: withShardBuilder,
-		readContext:    inReconcile,
 	},
+	{name: "share", ring: &v1alpha1.ControllerRingSpec{}, newManager: oneLine, addControllers: withStockBuilder},
+	{name: "whole", ring: &v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheWhole}, newManager: oneLine, addControllers: withStockBuilder},
 }
 
-func inReconcile(reconcile context.Context) context.Context { return reconcile }
+func oneLine(p program) (manager.Manager, error) {
+	return shard.NewManager(p.config, p.options, p.shard)
+}
 
 func withStockBuilder(mgr manager.Manager, p program) error {
 	return errors.Join(

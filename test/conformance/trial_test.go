@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/ringshard/ringshard/internal/shard/watchscope"
 	"github.com/ringshard/ringshard/pkg/shard"
 )
 
@@ -38,7 +39,7 @@ type trial struct {
 	mgr    manager.Manager
 	cache  cache.Cache
 	client client.Client
-	// ctx is the subject's context for reads, once the trial has started.
+	// ctx is that of a running reconcile, once the trial has started.
 	ctx context.Context
 	// stop ends the manager, and waits for it.
 	stop func()
@@ -149,7 +150,7 @@ func (t *trial) start() {
 		}
 		return t.probed
 	}).Should(Receive(&reconciling))
-	t.ctx = t.subject.readContext(reconciling)
+	t.ctx = watchscope.Local(reconciling) // Its informers are then those of For and Owns.
 	if t.subject.ring != nil {
 		Eventually(cluster.Settled).WithArguments(ctx, t.shard.Ring, t.shard.Name).ShouldNot(BeEmpty())
 	}
