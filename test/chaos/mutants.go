@@ -37,7 +37,7 @@ var mutants = []mutant{{
 	want:    checker.Overlap,
 }, {
 	name:    "consistent-read",
-	patches: []patch{{"internal/shard/shardcache/source.go", "ListWithContext(ctx, metav1.ListOptions{})", `ListWithContext(ctx, metav1.ListOptions{ResourceVersion: "0"})`}},
+	patches: []patch{{"internal/shard/shardcache/source.go", "ListWithContext(ctx, metav1.ListOptions{ResourceVersion: l.resourceVersion})", `ListWithContext(ctx, metav1.ListOptions{ResourceVersion: "0"})`}},
 	kinds:   []faultKind{scale, sigterm},
 	want:    checker.StaleRead,
 }, {

@@ -20,6 +20,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -74,9 +75,10 @@ type Options struct {
 // Cache is a cache.Cache of the partitions last given to Want.
 type Cache struct {
 	cache.Cache
-	ring  string
-	owner Owner
-	hider *hidelabel.Hider
+	ring     string
+	owner    Owner
+	hider    *hidelabel.Hider
+	metadata metadata.Interface
 	// whole says that there is one partition, and every object is in it.
 	whole bool
 
@@ -105,6 +107,9 @@ func newCache(o Options, whole bool) (_ *Cache, err error) {
 		ring: o.Ring, owner: o.Owner, hider: o.Hider, whole: whole,
 		want: &Stays{}, informers: map[*informer]*progress{}, byKind: map[schema.GroupKind][]*informer{},
 	}
+	if c.metadata, err = metadata.NewForConfigAndClient(o.Config, o.Cache.HTTPClient); err != nil {
+		return nil, err
+	}
 	opts, httpClient := o.Cache, *o.Cache.HTTPClient
 	httpClient.Transport = narrowingTransport{cmp.Or(httpClient.Transport, http.DefaultTransport)}
 	opts.HTTPClient = &httpClient
@@ -117,7 +122,7 @@ func newCache(o Options, whole bool) (_ *Cache, err error) {
 		key, _ := KeyOf(example, opts.Scheme)
 		i := newInformer(c, key, lw, example, resync, indexers)
 		if mapping, err := opts.Mapper.RESTMapping(key.GroupKind(), key.Version); err == nil {
-			i.resource = mapping.Resource.GroupResource().String()
+			i.resource = mapping.Resource
 		}
 		return i
 	}

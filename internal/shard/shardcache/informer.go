@@ -26,7 +26,7 @@ type informer struct {
 
 	cache       *Cache
 	example     client.Object
-	resource    string
+	resource    schema.GroupVersionResource
 	key         Key
 	kind        schema.GroupKind
 	source      source

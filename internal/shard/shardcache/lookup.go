@@ -3,13 +3,16 @@ package shardcache
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
@@ -95,15 +98,27 @@ func (c *Cache) PartitionOf(key Key, name client.ObjectKey) (int, bool) {
 // held partition: it is nil if it is outside the user's namespaces and selectors. Its partition may
 // be negative, for none.
 func (c *Cache) Fetch(ctx context.Context, key Key, name client.ObjectKey) (client.Object, int, error) {
+	informers := slices.DeleteFunc(slices.Clone(c.informersOf(key.GroupKind())), func(i *informer) bool { return i.key != key })
+	if len(informers) == 0 {
+		return nil, nowhere, nil
+	}
+	// Only a list has the informer's selectors. A consistent one can wait 100 ms for the API server's
+	// cache, and one from a known version does not. An informer needs no right to get, though.
+	var atLeast string
+	switch live, err := c.metadata.Resource(informers[0].resource).Namespace(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{}); {
+	case err == nil:
+		atLeast = live.ResourceVersion
+	case apierrors.IsNotFound(err), name.Name == "", len(rest.IsValidPathSegmentName(name.Name)) > 0:
+		return nil, nowhere, nil
+	case !apierrors.IsForbidden(err):
+		return nil, nowhere, err
+	}
 	only := fields.Set{"metadata.name": name.Name}
 	if name.Namespace != "" {
 		only["metadata.namespace"] = name.Namespace
 	}
-	for _, i := range c.informersOf(key.GroupKind()) {
-		if i.key != key {
-			continue
-		}
-		l := &listing{}
+	for _, i := range informers {
+		l := &listing{resourceVersion: atLeast}
 		if err := i.source.read(ctx, narrowing{fields: only.AsSelector().String(), namespace: name.Namespace}, l); err != nil && !errors.Is(err, errOtherNamespace) {
 			return nil, nowhere, err
 		}

@@ -76,12 +76,13 @@ func (s *source) list(ctx context.Context, l *listing) error {
 	return s.read(ctx, s.only(l.partitions), l)
 }
 
+// read is consistent, unless l has a resource version to be no older than.
 func (s *source) read(ctx context.Context, to narrowing, l *listing) error {
 	ctx, cancel := context.WithTimeout(narrowed(ctx, to), requestTimeout)
 	defer cancel()
 	// No resourceVersion: a consistent read, which shows all that the last owner wrote. No limit
 	// either, since older API servers answer the pages after the first from etcd.
-	list, err := s.lw.ListWithContext(ctx, metav1.ListOptions{})
+	list, err := s.lw.ListWithContext(ctx, metav1.ListOptions{ResourceVersion: l.resourceVersion})
 	if err != nil {
 		return err
 	}

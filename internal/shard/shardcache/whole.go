@@ -117,7 +117,7 @@ func (w *Whole) barrier(ctx context.Context, written protocol.Versions, accounte
 	c.round++
 	for i, p := range c.informers {
 		if p.synced {
-			running.Go(func() { i.catchUp(ctx, written[i.resource], accounted) })
+			running.Go(func() { i.catchUp(ctx, written[i.resource.GroupResource().String()], accounted) })
 		} else {
 			wakeup.Send(i.wantChanged)
 		}
@@ -166,7 +166,7 @@ func (w *Whole) replay(ctx context.Context, partitions partition.Set, objectsOf 
 func (w *Whole) Seen(versions protocol.Versions) {
 	for _, i := range w.all() {
 		if latest := i.latest.Load(); latest != nil {
-			versions.Raise(i.resource, *latest)
+			versions.Raise(i.resource.GroupResource().String(), *latest)
 		}
 	}
 }

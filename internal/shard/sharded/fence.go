@@ -41,7 +41,8 @@ func (t fencedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return refuse(req, err)
 	}
-	defer w.End()
+	end := w.End
+	defer func() { end() }()
 	// A request that is cancelled before it is sent is not in doubt.
 	if err := cmp.Or(req.Context().Err(), t.shard.mayWrite(req.Context())); err != nil {
 		return refuse(req, err)
@@ -51,8 +52,23 @@ func (t fencedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	defer context.AfterFunc(w.Life, func() { cancel(context.Cause(w.Life)) })()
 	req = req.WithContext(ctx)
 	resp, err := t.next.RoundTrip(req)
-	if err != nil || resp.StatusCode >= http.StatusInternalServerError || !t.noteWrite(req, resp, to) {
+	if err != nil || resp.StatusCode >= http.StatusInternalServerError {
 		t.shard.member.WriteInDoubt(w.Partitions)
+	} else if !t.shard.noteWrite(req, resp, to) {
+		limited, done := context.WithTimeout(w.Life, t.shard.identity.DrainTimeout/2)
+		list := req.Clone(limited)
+		end = func() {
+			defer w.End()
+			defer done()
+			if !t.notePresent(list, to) {
+				t.shard.member.WriteInDoubt(w.Partitions)
+			}
+		}
+		// The list can take 100 ms. A write that holds its partition need not keep the caller waiting.
+		if holdings.Of(ctx) != nil {
+			go end()
+			end = func() {}
+		}
 	}
 	if err != nil {
 		cancel(nil)

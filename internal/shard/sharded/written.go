@@ -26,13 +26,15 @@ type written struct {
 	latest protocol.Versions
 }
 
-func (w *written) raise(resource, version string) {
+// raise reports whether there is a version.
+func (w *written) raise(resource, version string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.latest == nil {
 		w.latest = protocol.Versions{}
 	}
 	w.latest.Raise(resource, version)
+	return version != ""
 }
 
 func (w *written) versions() protocol.Versions {
@@ -74,34 +76,26 @@ func targetOf(path string) target {
 	return t
 }
 
-// noteWrite takes the answer to a write in a Whole ring. It reports false if it could not learn a
-// resource version that covers the write.
-func (t fencedTransport) noteWrite(req *http.Request, resp *http.Response, to target) bool {
-	ring := t.shard.layouts.Current()
+// noteWrite takes the answer to a write. It reports false if the barrier needs a resource version for
+// that write, and the answer has none: a deletion does not tell its own.
+func (s *Shard) noteWrite(req *http.Request, resp *http.Response, to target) bool {
+	ring := s.layouts.Current()
 	if ring == nil || !ring.Whole || !ring.Has(to.resource) || resp.StatusCode/100 != 2 || req.URL.Query().Has("dryRun") {
 		return true
 	}
-	var version string
-	if req.Method != http.MethodDelete {
-		version = versionIn(resp)
-	}
-	if version == "" {
-		// A deletion does not tell its version. That of a list made now is as late.
-		list := req.Clone(req.Context())
-		list.Method, list.Body, list.GetBody, list.ContentLength = http.MethodGet, nil, nil, 0
-		list.URL.Path, list.URL.RawPath = to.collection, ""
-		list.URL.RawQuery = url.Values{"fieldSelector": {fields.OneTermEqualSelector("metadata.name", cmp.Or(to.name, "none")).String()}}.Encode()
-		list.Header.Set("Accept", runtime.ContentTypeJSON)
-		listed, err := t.next.RoundTrip(list)
-		if err != nil {
-			return false
-		}
-		if version = versionIn(listed); listed.StatusCode == http.StatusForbidden {
-			return true // Then no shard caches it.
-		}
-	}
-	t.shard.written.raise(to.resource.String(), version)
-	return version != ""
+	return req.Method != http.MethodDelete && s.written.raise(to.resource.String(), versionIn(resp))
+}
+
+// notePresent notes the resource version of a list made now, which covers every earlier write. It
+// borrows the credentials of the write, and reports whether it succeeded.
+func (t fencedTransport) notePresent(list *http.Request, to target) bool {
+	list.Method, list.Body, list.GetBody, list.ContentLength = http.MethodGet, nil, nil, 0
+	list.URL.Path, list.URL.RawPath = to.collection, ""
+	list.URL.RawQuery = url.Values{"fieldSelector": {fields.OneTermEqualSelector("metadata.name", cmp.Or(to.name, "none")).String()}}.Encode()
+	list.Header.Set("Accept", runtime.ContentTypeJSON)
+	resp, err := t.next.RoundTrip(list)
+	// What may not be listed is in no shard's cache.
+	return err == nil && (t.shard.written.raise(to.resource.String(), versionIn(resp)) || resp.StatusCode == http.StatusForbidden)
 }
 
 // versionIn returns the resource version of the object or JSON list in a response, or "". It closes the
