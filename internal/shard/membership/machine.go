@@ -37,6 +37,9 @@ type Machine struct {
 	fences   int
 	// accounted are the partitions of the row that have been loaded, and doubted those with a write in doubt since.
 	accounted, doubted partition.Set
+	// letGo are those of them that a report has freed, from a row that was releasing since letGoSince.
+	letGo      partition.Set
+	letGoSince int64
 	// lockedUntil is how long the ring is known to hold the leader lock.
 	lockedUntil time.Time
 
@@ -201,7 +204,7 @@ func (m *Machine) checkLeaving(now time.Time) {
 // granted returns the partitions that the shard should have.
 func (m *Machine) granted(now time.Time) partition.Set {
 	switch row := m.row(); {
-	case row == nil:
+	case row == nil, m.inOtherMode():
 		return partition.Set{}
 	case !m.current.leaving:
 		return row.Granted
@@ -213,10 +216,16 @@ func (m *Machine) granted(now time.Time) partition.Set {
 	}
 }
 
+// inOtherMode reports whether work is left from a mode that is not the table's, as when a table was lost.
+// The mode decides an object's partition, so it must not change under that work.
+func (m *Machine) inOtherMode() bool {
+	return m.table != nil && m.table.Whole != m.grant.Whole && !m.held.Empty()
+}
+
 // follow assigns what the table grants, and works out what is held. Busy is read after Assign, and
 // the doubts after Busy, so no work can slip between them.
 func (m *Machine) follow(now time.Time) {
-	granted := m.granted(now)
+	granted, otherMode := m.granted(now), m.inOtherMode()
 	next := m.grant
 	next.Partitions = next.Partitions.Intersect(granted)
 	m.assign(next)
@@ -241,7 +250,7 @@ func (m *Machine) follow(now time.Time) {
 	if m.ring != nil && (next.Ring != nil && next.Ring.UID == m.ring.UID || m.current == nil && m.held.Empty()) {
 		next.Ring = m.ring
 	}
-	if m.table.Serves(next.Ring) {
+	if m.table.Serves(next.Ring) && (!otherMode || m.held.Empty()) {
 		next.Whole, next.Written, next.Accounted = m.table.Whole, m.table.Written, m.table.Accounted
 	} else if next.Ring != nil && m.held.Empty() {
 		next.Whole = next.Ring.Spec.Cache == v1alpha1.CacheWhole
@@ -254,10 +263,17 @@ func (m *Machine) follow(now time.Time) {
 // account works out for which partitions the next owner can rely on what this shard reports as written.
 // One that was not loaded here may have been left by a crash, which only its barrier makes up for.
 func (m *Machine) account(doubted partition.Set) {
-	var ours partition.Set
+	var ours, stillReleasing partition.Set
 	if row := m.row(); row != nil && m.grant.Whole {
 		ours = row.Held()
+		if row.ReleasingSince == m.letGoSince && (!m.current.leaving || !m.held.Empty()) {
+			stillReleasing = row.Releasing
+		}
 	}
+	// A watch can skip tables, so what a report has freed may have had another owner and be in the row
+	// again. Only a report on that same revocation may account for it once more, and a release may not.
+	m.accounted = m.accounted.Minus(m.letGo.Minus(stillReleasing))
+	m.letGo = m.letGo.Intersect(stillReleasing)
 	m.doubted = m.doubted.Union(doubted).Intersect(ours)
 	m.accounted = m.accounted.Union(m.grant.Partitions.Minus(m.progress.Loading)).Intersect(ours).Minus(m.doubted)
 }

@@ -148,7 +148,11 @@ func (m *Machine) renew(now time.Time) *Request {
 		m.wakeAt(due)
 		return nil
 	}
-	return &Request{Verb: Update, Lease: m.stamp(now, t.lease)}
+	lease := m.stamp(now, t.lease)
+	if row := m.row(); row != nil {
+		m.letGo, m.letGoSince = m.letGo.Union(lease.Report.Freed(m.table.UID, row)), row.ReleasingSince
+	}
+	return &Request{Verb: Update, Lease: lease}
 }
 
 // hasNews reports whether the sharder may be waiting for a report. A generation that asks nothing of
