@@ -11,11 +11,10 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/placement"
 	"github.com/ringshard/ringshard/test/testenv"
 )
@@ -63,16 +62,14 @@ func duringAudit(t *testing.T, cluster *testenv.Cluster) (r *Run, root, child *p
 	})
 	labeller, err := New(proxy.Config, nil, Options{Workers: DefaultWorkers})
 	g.Expect(err).NotTo(HaveOccurred())
-	kind := func(kind, resource string) placement.Kind {
-		return placement.Kind{
-			GroupKind: schema.GroupKind{Kind: kind}, Resource: corev1.SchemeGroupVersion.WithResource(resource),
-			Main: kind == "Secret", Controlled: kind != "Secret", Namespaced: true, ObjectSelector: labels.Everything(),
-		}
-	}
-	ring := &placement.Ring{
-		Label: "partition", Partitions: 1, NamespaceSelector: labels.Everything(),
-		Kinds: []placement.Kind{kind("Secret", "secrets"), kind("ConfigMap", "configmaps")},
-	}
+	ring, err := labeller.lookup.Resolve(t.Context(), &v1alpha1.ControllerRing{Spec: v1alpha1.ControllerRingSpec{
+		Partitions: 1,
+		Resources: []v1alpha1.RingResource{{
+			GroupResource: v1alpha1.GroupResource{Resource: "secrets"}, ControlledResources: []v1alpha1.GroupResource{{Resource: "configmaps"}},
+		}},
+	}})
+	g.Expect(err).NotTo(HaveOccurred())
+	ring.Label = "partition"
 	r = labeller.Start(t.Context(), nil, ring, nil, func() {})
 	t.Cleanup(r.Stop)
 	<-auditing

@@ -11,6 +11,7 @@ import (
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
@@ -221,7 +222,10 @@ func (c *reconciler) bringUp(ctx context.Context, ring *v1alpha1.ControllerRing)
 	if !unchanged {
 		var left []string
 		if found.resolveErr == nil { // In a ring with a typing error, a resource may only seem to have left.
-			left = sets.List(labelled.Difference(inRing))
+			left = slices.DeleteFunc(sets.List(labelled.Difference(inRing)), func(resource string) bool {
+				// So may a whole API group, while an API server starts.
+				return slices.Contains(resolved.EmptyGroups, schema.ParseGroupResource(resource).Group)
+			})
 		}
 		c.setRun(ring.Name, nil)
 		c.setRun(ring.Name, &labelling{c.start(ring.DeepCopy(), resolved, left), time.Now()})

@@ -54,7 +54,7 @@ const (
 	MissingOwner Flaw = "one of its owners does not exist"
 	Cycle        Flaw = "its controller references form a cycle"
 	TooDeep      Flaw = "its root owner is more than 8 controller references away"
-	// UnknownOwner occurs only in a ring that Resolve returned with an error.
+	// UnknownOwner occurs only in a ring that Resolve returned with an error, or with EmptyGroups.
 	UnknownOwner Flaw = "one of its owners may be of a resource that could not be looked up"
 )
 
@@ -137,7 +137,7 @@ func (r *Ring) rootOwner(ctx context.Context, self Ref, obj metav1.Object, reade
 		child := chain[len(chain)-1]
 		owner, uid, ok := r.controllerOf(child, obj)
 		switch {
-		case !ok && r.incomplete && child.Kind.Controlled && metav1.GetControllerOfNoCopy(obj) != nil:
+		case !ok && child.Kind.Controlled && r.mayLack(metav1.GetControllerOfNoCopy(obj)):
 			return root, UnknownOwner, nil
 		case !ok:
 			return root, "", nil
@@ -168,6 +168,12 @@ func (r *Ring) rootOwner(ctx context.Context, self Ref, obj metav1.Object, reade
 			root = &owner
 		}
 	}
+}
+
+// mayLack reports whether the owner, which can be nil, may be of a resource that the ring should have.
+// An API group can seem empty while an API server starts.
+func (r *Ring) mayLack(owner *metav1.OwnerReference) bool {
+	return owner != nil && (r.incomplete || slices.Contains(r.EmptyGroups, schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).Group))
 }
 
 // Depth returns how many controller references the ring follows from obj, up to MaxDepth. An object

@@ -30,7 +30,9 @@ func mapper() meta.RESTMapper {
 	for _, kind := range []string{"Namespace", "Node"} {
 		m.Add(schema.GroupVersionKind{Version: "v1", Kind: kind}, meta.RESTScopeRoot)
 	}
-	m.Add(schema.GroupVersionKind{Group: "apps", Version: "v1", Kind: "Deployment"}, meta.RESTScopeNamespace)
+	for _, kind := range []string{"Deployment", "ReplicaSet"} {
+		m.Add(schema.GroupVersionKind{Group: "apps", Version: "v1", Kind: kind}, meta.RESTScopeNamespace)
+	}
 	return m
 }
 
@@ -185,6 +187,42 @@ func TestPlace(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestResolveGroup(t *testing.T) {
+	deployments, replicaSets := v1alpha1.GroupResource{Group: "apps", Resource: "deployments"}, v1alpha1.GroupResource{Group: "apps", Resource: "replicasets"}
+	named := v1alpha1.RingResource{GroupResource: deployments}
+	all := v1alpha1.RingResource{
+		GroupResource:  v1alpha1.GroupResource{Group: "apps", Resource: v1alpha1.AllResources},
+		ObjectSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"a": "b"}},
+	}
+	for _, resources := range [][]v1alpha1.RingResource{{named, all}, {all, named}} {
+		spec := &v1alpha1.ControllerRing{Spec: v1alpha1.ControllerRingSpec{Resources: resources}}
+		ring, err := placement.Resolve(spec, mapper(), deployments, replicaSets, v1alpha1.GroupResource{Resource: "secrets"})
+		if err != nil || len(ring.Kinds) != 2 {
+			t.Fatalf("got %+v, %v", ring.Kinds, err)
+		}
+		for _, kind := range ring.Kinds {
+			if implied := kind.Kind == "ReplicaSet"; !kind.Main || kind.Implied != implied || kind.ObjectSelector.Empty() == implied {
+				t.Errorf("got %+v, want an entry by name to win over the group's", kind)
+			}
+		}
+	}
+}
+
+func TestEmptyGroupCostsNoChildItsLabel(t *testing.T) {
+	ring, err := resolve(`resources: [{group: apps, resource: "*", controlledResources: [{resource: pods}]}]`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	label := placement.Label{Value: "3", Present: true}
+	for version, want := range map[string]placement.Label{"apps/v1": label, "batch/v1": {}} {
+		pod := &metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{{APIVersion: version, Kind: "Any", Name: "a", Controller: new(true)}}}
+		placed, err := ring.Place(t.Context(), &ring.Kinds[0], pod, worldOf())
+		if got := ring.LabelFor(placed, label); err != nil || got != want {
+			t.Errorf("with an owner in %s: got %+v, %v, want %+v", version, got, err, want)
+		}
 	}
 }
 
