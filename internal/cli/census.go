@@ -20,19 +20,23 @@ import (
 )
 
 // census counts a ring's objects by their labels, since those decide which shard sees them. Only an
-// object without a usable label is placed, to tell whether it should have one.
+// object without a usable label is placed, to tell whether it should have one. With cache Whole,
+// every object is placed and no label counts.
 func (c *cluster) census(ctx context.Context, spec *v1alpha1.ControllerRing) (*ringstatus.Census, error) {
 	ring, problems, err := c.resolve(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
 	census, reader := &ringstatus.Census{Problems: problems}, c.newReader()
+	for _, group := range ring.EmptyGroups {
+		census.Problems = append(census.Problems, fmt.Sprintf("API group %s has no resource yet.", group))
+	}
 	for i := range ring.Kinds {
 		kind := &ring.Kinds[i]
 		count := ringstatus.Resource{Group: kind.Group, Resource: kind.Resource.Resource}
 		err := c.eachPage(ctx, kind.Resource, "", func(page []metav1.PartialObjectMetadata) error {
 			for j := range page {
-				if p, ok := partition.ParseLabel(ring.LabelOf(&page[j]).Value); ok && p < ring.Partitions {
+				if p, ok := partition.ParseLabel(ring.LabelOf(&page[j]).Value); ok && p < ring.Partitions && !ring.Whole {
 					census.ByPartition[p]++
 					count.Labelled++
 					continue
@@ -41,7 +45,12 @@ func (c *cluster) census(ctx context.Context, spec *v1alpha1.ControllerRing) (*r
 				if err != nil {
 					return err
 				}
-				if placed.Excluded == "" {
+				switch {
+				case placed.Excluded != "":
+				case ring.Whole:
+					census.ByPartition[placed.Partition]++
+					count.Placed++
+				default:
 					count.Unlabelled++
 				}
 			}

@@ -119,14 +119,20 @@ func (c *cluster) summarize(ctx context.Context, ring *v1alpha1.ControllerRing, 
 	// Taken before the reads, so that a slow answer does not make Leases look overdue.
 	now := time.Now()
 	reading := ringstatus.Reading{Ring: ring, Census: census}
-	var table v1alpha1.RingAssignment
-	if err := c.client.Get(ctx, client.ObjectKey{Name: ring.Name}, &table); err == nil {
-		reading.Table = protocol.ParseTable(&table)
-	} else if !apierrors.IsNotFound(err) {
+	if reading.Table, err = c.table(ctx, ring.Name); err != nil {
 		return ringstatus.Ring{}, err
 	}
 	reading.Leases, err = c.leases(ctx, ring.Spec.LeaseNamespace, ring.Name)
 	return ringstatus.Summarize(reading, now), err
+}
+
+// table returns nil if the ring has none.
+func (c *cluster) table(ctx context.Context, ring string) (*protocol.Table, error) {
+	var table v1alpha1.RingAssignment
+	if err := c.client.Get(ctx, client.ObjectKey{Name: ring}, &table); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return protocol.ParseTable(&table), nil
 }
 
 func (c *cluster) leases(ctx context.Context, namespace, ring string) ([]protocol.Lease, error) {
@@ -139,13 +145,21 @@ func (c *cluster) leases(ctx context.Context, namespace, ring string) ([]protoco
 	return leases, err
 }
 
-// resolve looks up the ring's resources as the sharder does. The problems are those of the ring's spec.
+// resolve looks up the ring's resources as a shard does, in the table's mode. The problems are those of
+// the ring's spec.
 func (c *cluster) resolve(ctx context.Context, ring *v1alpha1.ControllerRing) (_ *placement.Ring, problems []string, _ error) {
-	resolved, err := ringlookup.Lookup{Discovery: c.discovery.RESTClient()}.Resolve(ctx, ring)
-	if resolved == nil || err == nil {
-		return resolved, nil, err
+	table, err := c.table(ctx, ring.Name)
+	if err != nil {
+		return nil, nil, err
 	}
-	return resolved, strings.Split(err.Error(), "\n"), nil
+	resolved, err := ringlookup.Lookup{Discovery: c.discovery.RESTClient()}.Resolve(ctx, ring)
+	if resolved == nil {
+		return nil, nil, err
+	}
+	if err != nil {
+		problems = strings.Split(err.Error(), "\n")
+	}
+	return resolved.InMode(ringstatus.CacheOf(ring, table) == v1alpha1.CacheWhole), problems, nil
 }
 
 // eachPage lists the metadata of a resource's objects, with one page in memory at a time.

@@ -67,6 +67,12 @@ func (a *app) completeObjects(ctx context.Context, c *cluster, word string) (fou
 			for _, resource := range listedResources(&rings[i]) {
 				found = append(found, schema.GroupResource(resource).String()+"/")
 			}
+			// An API group that the ring takes whole needs discovery. matching drops its "*".
+			if ring, _, _ := c.resolve(ctx, &rings[i]); ring != nil {
+				for _, kind := range ring.Kinds {
+					found = append(found, kind.Resource.GroupResource().String()+"/")
+				}
+			}
 		}
 		return found
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/cli/ringstatus"
 	"github.com/ringshard/ringshard/internal/cli/terminal"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
 const unlabelWorkers = 8
@@ -33,9 +34,10 @@ func (a *app) unlabelCommand() *cobra.Command {
 	var resources []string
 	cmd := &cobra.Command{
 		Use:   "unlabel RING",
-		Short: "Remove the partition labels of a deleted ring",
+		Short: "Remove the partition labels of a ring that is deleted or has cache Whole",
 		Long: `Remove the label partition.ringshard.dev/RING from every object in the cluster that has it, and
-change nothing else. The ring must have been deleted. It is safe to interrupt and to repeat.`,
+change nothing else. The ring must have been deleted, or work with cache Whole. It is safe to
+interrupt and to repeat.`,
 		Example: `  {ringshard} unlabel checksum --dry-run
   {ringshard} unlabel checksum --resources secrets,configmaps`,
 		Args:              argsAre(1, 1),
@@ -73,10 +75,11 @@ type unlabeller struct {
 }
 
 func (u *unlabeller) run(ctx context.Context, only []string, output format) error {
-	if err := u.checkRingGone(ctx); err != nil {
-		return err
+	gone, err := u.checkLabelsUnused(ctx)
+	if err == nil && gone {
+		err = u.checkShardsGone(ctx)
 	}
-	if err := u.checkShardsGone(ctx); err != nil {
+	if err != nil {
 		return err
 	}
 	resources, err := u.resources(only)
@@ -105,16 +108,26 @@ func (u *unlabeller) run(ctx context.Context, only []string, output format) erro
 		terminal.Count(len(u.doc.Errors), "failure"), u.doc.Errors[0])
 }
 
-func (u *unlabeller) checkRingGone(ctx context.Context) error {
-	err := u.cluster.client.Get(ctx, client.ObjectKey{Name: u.doc.Ring}, &v1alpha1.ControllerRing{})
+// checkLabelsUnused passes if the ring is gone, or if both its spec and its table say Whole.
+func (u *unlabeller) checkLabelsUnused(ctx context.Context) (gone bool, _ error) {
+	ring := &v1alpha1.ControllerRing{}
+	var table *protocol.Table
+	err := u.cluster.client.Get(ctx, client.ObjectKey{Name: u.doc.Ring}, ring)
+	if err == nil && ring.Spec.Cache == v1alpha1.CacheWhole {
+		table, err = u.cluster.table(ctx, ring.Name)
+	}
 	switch {
-	case err == nil:
-		return fmt.Errorf("ring %s still exists, and its shards need the labels: first run kubectl delete controllerring %[1]s", u.doc.Ring)
 	case apierrors.IsNotFound(err):
-		return nil
-	default:
+		return true, nil
+	case err != nil:
 		// Not wrapped: a caller must not take it for the failure of one resource, and go on.
-		return errors.New(oneLine(err))
+		return false, errors.New(oneLine(err))
+	case ring.Spec.Cache != v1alpha1.CacheWhole:
+		return false, fmt.Errorf("ring %s still exists, and its shards need the labels: first run kubectl delete controllerring %[1]s", ring.Name)
+	case !table.Serves(ring) || !table.Whole || table.Settling:
+		return false, fmt.Errorf("the shards of ring %s may still work with cache Share, and need the labels: see its Balanced condition", ring.Name)
+	default:
+		return false, nil
 	}
 }
 
@@ -130,7 +143,7 @@ func (u *unlabeller) checkShardsGone(ctx context.Context) error {
 	return err
 }
 
-// resources returns those to search, in a fixed order. The ring is gone, so it cannot say.
+// resources returns those to search, in a fixed order. The ring may be gone, so it is not asked.
 func (u *unlabeller) resources(only []string) (resources []schema.GroupVersionResource, err error) {
 	for _, typed := range only {
 		if clean(typed) == "" {
@@ -175,8 +188,8 @@ func (u *unlabeller) sweep(ctx context.Context, resource schema.GroupVersionReso
 		if len(page) == 0 {
 			return nil
 		}
-		// Someone may have made the ring again.
-		if err := u.checkRingGone(ctx); err != nil {
+		// Someone may have made the ring again, or set it back to Share.
+		if _, err := u.checkLabelsUnused(ctx); err != nil {
 			return err
 		}
 		workqueue.ParallelizeUntil(ctx, unlabelWorkers, len(page), func(i int) {

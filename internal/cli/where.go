@@ -141,6 +141,7 @@ func describe(placed placement.Placement, label *string, status *ringstatus.Ring
 		}
 	}
 	switch {
+	case status.Cache == v1alpha1.CacheWhole:
 	case label == nil:
 		w.Problems = append(w.Problems, "it has no partition label, so no shard sees it until the sharder sets one")
 	case *label != strconv.Itoa(w.Partition):

@@ -51,7 +51,7 @@ var _ = Describe("status", func() {
 		create(&corev1.ConfigMap{ObjectMeta: r.meta("of-no-concern", -1)})
 
 		want := `{"apiVersion": "cli.ringshard.dev/v1alpha1", "kind": "StatusReport", "time": "", "rings": [{
-			"name": "format", "leaseNamespace": "format", "partitionBy": "Object", "partitions": 4, "conditions": [],
+			"name": "format", "leaseNamespace": "format", "partitionBy": "Object", "cache": "Share", "partitions": 4, "conditions": [],
 			"held": {"count": 2, "ranges": "0,2", "objects": 3},
 			"moving": {"count": 1, "ranges": "1", "objects": 2},
 			"unowned": {"count": 1, "ranges": "3", "objects": 1},

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/cli/terminal"
 )
 
@@ -23,6 +24,7 @@ const (
 // Render writes the ring for a person to read.
 func (r *Ring) Render(page *terminal.Page, now time.Time) {
 	page.Row("Ring:", fmt.Sprintf("%s (by %s, Leases in namespace %s)", r.Name, r.PartitionBy, r.LeaseNamespace))
+	page.Row("Cache:", string(r.Cache))
 	for _, c := range r.Conditions {
 		text := string(c.Status)
 		if c.Status != metav1.ConditionTrue {
@@ -39,7 +41,9 @@ func (r *Ring) Render(page *terminal.Page, now time.Time) {
 		page.Row("Unowned:", text)
 	}
 	if r.Resources != nil {
-		page.Row("Objects:", r.tally(func(res Resource) int { return res.Labelled }))
+		page.Row("Objects:", r.tally(func(res Resource) int { return res.Labelled + res.Placed }))
+	}
+	if r.Resources != nil && r.Cache != v1alpha1.CacheWhole {
 		page.Row("Unlabelled:", r.tally(func(res Resource) int { return res.Unlabelled }))
 	}
 	for _, problem := range r.Problems {

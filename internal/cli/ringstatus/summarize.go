@@ -27,6 +27,7 @@ func Summarize(in Reading, now time.Time) Ring {
 	spec := &in.Ring.Spec
 	r := Ring{
 		Name: in.Ring.Name, LeaseNamespace: spec.LeaseNamespace, PartitionBy: spec.PartitionBy, Partitions: int(spec.Partitions),
+		Cache:      CacheOf(in.Ring, in.Table),
 		Conditions: append([]metav1.Condition{}, in.Ring.Status.Conditions...),
 		Shards:     []Shard{}, Moves: []Move{}, Problems: problems(in),
 	}
@@ -63,6 +64,17 @@ func Summarize(in Reading, now time.Time) Ring {
 	return r
 }
 
+// CacheOf returns the mode that the ring's shards work in. table may be nil.
+func CacheOf(ring *v1alpha1.ControllerRing, table *protocol.Table) v1alpha1.Cache {
+	if !table.Serves(ring) {
+		table = protocol.NewTable(ring)
+	}
+	if table.Whole {
+		return v1alpha1.CacheWhole
+	}
+	return v1alpha1.CacheShare
+}
+
 func problems(in Reading) []string {
 	found := []string{}
 	switch {
@@ -79,9 +91,16 @@ func problems(in Reading) []string {
 	if slices.ContainsFunc(in.Ring.Status.Conditions, func(c metav1.Condition) bool { return c.ObservedGeneration < in.Ring.Generation }) {
 		found = append(found, "The conditions describe an earlier spec. If this lasts, check that the sharder runs.")
 	}
+	whole := CacheOf(in.Ring, in.Table) == v1alpha1.CacheWhole
 	for i := range in.Leases {
-		if lease := &in.Leases[i]; lease.Problem != "" {
+		switch lease := &in.Leases[i]; {
+		case lease.Problem != "":
 			found = append(found, fmt.Sprintf("Lease %s does not follow the protocol: %s.", lease.Name, lease.Problem))
+		case lease.Ended():
+		case whole && !lease.Report.Whole:
+			found = append(found, fmt.Sprintf("Shard %s cannot serve cache Whole, and gets no partitions. Build it with a current version of the library, or set spec.cache to Share.", lease.Shard))
+		case lease.Report.Serves.Missing != "":
+			found = append(found, fmt.Sprintf("Shard %s has no controller for %s.", lease.Shard, lease.Report.Serves.Missing))
 		}
 	}
 	if in.Census != nil {

@@ -101,6 +101,7 @@ func TestRender(t *testing.T) {
 	r := Summarize(in, now)
 	r.Render(&page, now.Add(2*time.Second))
 	const want = `Ring:         r (by Object, Leases in namespace ns)
+Cache:        Share
 Ready:        True
 Balanced:     False (Why) a\x1b[2J\nb
 Partitions:   8: 4 held, 1 moving, 3 unowned

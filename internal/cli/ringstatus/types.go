@@ -14,13 +14,15 @@ type Ring struct {
 	Name           string               `json:"name"`
 	LeaseNamespace string               `json:"leaseNamespace"`
 	PartitionBy    v1alpha1.PartitionBy `json:"partitionBy"`
-	Partitions     int                  `json:"partitions"`
-	Conditions     []metav1.Condition   `json:"conditions"`
-	Held           Partitions           `json:"held"`
-	Moving         Partitions           `json:"moving"`
-	Unowned        Partitions           `json:"unowned"`
-	Shards         []Shard              `json:"shards"`
-	Moves          []Move               `json:"moves"`
+	// Cache is the mode that the shards work in, which can be behind the spec's.
+	Cache      v1alpha1.Cache     `json:"cache"`
+	Partitions int                `json:"partitions"`
+	Conditions []metav1.Condition `json:"conditions"`
+	Held       Partitions         `json:"held"`
+	Moving     Partitions         `json:"moving"`
+	Unowned    Partitions         `json:"unowned"`
+	Shards     []Shard            `json:"shards"`
+	Moves      []Move             `json:"moves"`
 	// Resources is nil if objects were not counted.
 	Resources []Resource `json:"resources,omitzero"`
 	Problems  []string   `json:"problems"`
@@ -30,7 +32,7 @@ type Ring struct {
 type Partitions struct {
 	Count  int           `json:"count"`
 	Ranges partition.Set `json:"ranges"`
-	// Objects is how many objects are labelled with one of them, or nil if objects were not counted.
+	// Objects is how many objects are in one of them, or nil if objects were not counted.
 	Objects *int `json:"objects,omitempty"`
 }
 
@@ -91,6 +93,8 @@ type Resource struct {
 	// Labelled objects carry a partition of the ring. Unlabelled ones should, and do not.
 	Labelled   int `json:"labelled"`
 	Unlabelled int `json:"unlabelled"`
+	// Placed counts the ring's objects with cache Whole, where the other two are zero.
+	Placed int `json:"placed,omitempty"`
 }
 
 // Census is a count of a ring's objects.
