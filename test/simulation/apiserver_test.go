@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -20,6 +21,7 @@ type apiServer struct {
 	ring     *v1alpha1.ControllerRing
 	table    *protocol.Table
 	leases   []*protocol.Lease
+	lock     leaderLease
 }
 
 func (a *apiServer) nextVersion() string {
@@ -51,17 +53,24 @@ func (a *apiServer) createRing() {
 	if w.chance(0.15) {
 		ring.Spec.MaxPartitionsPerShard = new(1 + ring.Spec.Partitions/3)
 	}
+	if w.caches && w.chance(0.7) {
+		ring.Spec.Cache = v1alpha1.CacheWhole
+	}
 	w.logf("api", "ring %s has %d partitions", ring.UID, ring.Spec.Partitions)
 	a.setRing(ring)
 }
 
 // markBalanced is the first write of the ring's status. Later ones decide nothing.
 func (a *apiServer) markBalanced(uid types.UID) {
-	if a.ring != nil && a.ring.UID == uid && len(a.ring.Status.Conditions) == 0 {
-		ring := *a.ring
-		ring.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionBalanced}}
-		a.setRing(&ring)
+	if a.ring != nil && a.ring.UID == uid && !hasBalanced(a.ring) {
+		ring := a.ring.DeepCopy()
+		ring.Status.Conditions = append(ring.Status.Conditions, metav1.Condition{Type: v1alpha1.ConditionBalanced})
+		a.setRing(ring)
 	}
+}
+
+func hasBalanced(ring *v1alpha1.ControllerRing) bool {
+	return meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionBalanced) != nil
 }
 
 func (a *apiServer) setTable(table *protocol.Table) {
@@ -93,7 +102,9 @@ func (a *apiServer) updateTable(table protocol.Table) (*protocol.Table, protocol
 		return nil, protocol.Stale
 	}
 	table.Generation++
+	before := a.table
 	a.setTable(&table)
+	a.w.checkAccount(before, &table)
 	return a.table, protocol.OK
 }
 
@@ -173,6 +184,9 @@ func describeTable(t *protocol.Table) string {
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "table %s of %s, generation %d, settling=%t", t.UID, t.RingUID, t.Generation, t.Settling)
+	if t.Whole {
+		fmt.Fprintf(&text, ", whole, [%s] accounted for by %q", t.Accounted, t.Written)
+	}
 	for _, row := range t.Rows {
 		fmt.Fprintf(&text, " | %s %s [%s]", row.Shard, row.LeaseUID, row.Granted)
 		if !row.Releasing.Empty() {

@@ -1,10 +1,12 @@
 package simulation
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
+	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/sharder/decide"
 )
@@ -31,7 +33,14 @@ func (w *world) checkExclusive() {
 		if s.grant.Ring.UID != first.grant.Ring.UID {
 			w.fail("different rings are %s: %s and %s", overlap, first.name, s.name)
 		}
+		// Nor can those of different modes.
+		if s.grant.Whole != first.grant.Whole {
+			w.fail("partitions are %s: %s and %s", mixedModes, first.name, s.name)
+		}
 		taken = taken.Union(open)
+	}
+	if l := w.activeLeader(); l != nil && first != nil {
+		w.fail("%s %s %s", first.name, besideLeader, l.name)
 	}
 }
 
@@ -41,6 +50,9 @@ func (w *world) running() []*shard {
 
 // unbalanced returns what keeps the ring from being at rest, or nil.
 func (w *world) unbalanced() error {
+	if w.activeLeader() != nil {
+		return nil
+	}
 	shares := map[string]int{}
 	total := 0
 	for _, s := range w.shards {
@@ -58,6 +70,12 @@ func (w *world) unbalanced() error {
 		total += n
 	}
 	spec := w.api.ring.Spec
+	if len(shares) == 0 {
+		return errors.New("no leader works, and no shard runs")
+	}
+	if table := w.api.table; table == nil || table.Whole != (spec.Cache == v1alpha1.CacheWhole) {
+		return fmt.Errorf("the table is not in the mode %q", spec.Cache)
+	}
 	want, reason := int(spec.Partitions), decide.ReasonBalanced
 	if limit := spec.MaxPartitionsPerShard; limit != nil && len(shares)*int(*limit) < want {
 		want, reason = len(shares)*int(*limit), decide.ReasonTooFewShards

@@ -11,9 +11,14 @@ import (
 type setup struct {
 	sabotage           sabotage
 	drift, mixedLeases bool
-	lossRate           float64
-	faults             []fault
-	stepSizes          []int
+	// caches lets the ring be Whole, and oldShards is the share of shards that cannot serve that.
+	caches    bool
+	oldShards float64
+	// locked makes the shards hold the leader lock, against unsharded leaders.
+	locked    bool
+	lossRate  float64
+	faults    []fault
+	stepSizes []int
 }
 
 var shardNames = []string{"s-1", "s-11", "s-2", "s-3", "s-4"}
@@ -145,6 +150,12 @@ func (w *world) chooseFaults() {
 		w.mixedLeases, all = true, slices.Concat(commonFaults, leaseFaults)
 	default:
 		all = slices.Concat(commonFaults, leaseFaults, []fault{leaseFaults[0], tableFault, tableFault})
+	}
+	if w.caches = w.chance(0.5); w.caches {
+		w.oldShards, all = pick(w, 0, 0.3), slices.Concat(all, cacheFaults, cacheFaults)
+	}
+	if w.locked = w.chance(0.3); w.locked {
+		all = slices.Concat(all, lockFaults, lockFaults[:2])
 	}
 	for len(w.faults) == 0 {
 		w.faults = slices.DeleteFunc(slices.Clone(all), func(fault) bool { return w.chance(0.45) })

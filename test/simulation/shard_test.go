@@ -5,8 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
+	"github.com/ringshard/ringshard/internal/shard/leaderlock"
 	"github.com/ringshard/ringshard/internal/shard/membership"
 )
 
@@ -28,6 +30,12 @@ const (
 	brokenFence
 	// brokenDoubt keeps quiet about writes of unknown outcome.
 	brokenDoubt
+	// brokenLock counts on the leader lock for a lease duration too long.
+	brokenLock
+	// brokenAccount does not say what it has written.
+	brokenAccount
+	// brokenMode takes its mode from the ring, and not from the table.
+	brokenMode
 )
 
 // shard is a process with a real Machine. It is also that Machine's Workload.
@@ -45,6 +53,14 @@ type shard struct {
 	loading  partition.Set
 	// onTheWire are partitions with a write that has not landed yet. It outlives the process.
 	onTheWire []int
+	// version is the latest resource version that it has written or seen.
+	version int
+	// onLoss is a fault that waits for the next loss of partitions.
+	onLoss func()
+
+	lock        *leaderlock.Machine
+	lockAlarm   time.Time
+	lockVersion int
 }
 
 // job is a reconcile.
@@ -61,6 +77,11 @@ func (w *world) startShard(name string) *shard {
 	}
 	if len(w.stepSizes) > 0 {
 		s.stepSize = pick(w, w.stepSizes...)
+	}
+	s.opts.Whole, s.opts.Locked = !w.faulty || !w.chance(w.oldShards), w.locked
+	if w.locked {
+		s.lock = leaderlock.NewMachine(ringIdentity, s.opts.LeaseDuration)
+		w.after(0, &s.process, s.holdLock)
 	}
 	s.machine = membership.NewMachine(s.opts, s.name, s)
 	s.ringWatch, s.tableWatch = s.watch(s.sendRing), s.watch(s.sendTable)
@@ -133,6 +154,9 @@ func (s *shard) Ready() error { return nil }
 
 func (s *shard) Assign(grant membership.Grant) {
 	w := s.w
+	if w.sabotage == brokenMode && grant.Ring != nil {
+		grant.Whole = grant.Ring.Spec.Cache == v1alpha1.CacheWhole
+	}
 	if w.tracing && (grant.Partitions != s.grant.Partitions || grant.Fenced != s.grant.Fenced) {
 		w.logf(s.name, "is assigned [%s] fenced=%t", grant.Partitions, grant.Fenced)
 	}
@@ -142,6 +166,8 @@ func (s *shard) Assign(grant membership.Grant) {
 		w.fail("%s is given another ring while it works for the last one", s.name)
 	case s.grant.Fenced && !grant.Fenced && !running.Empty() && w.sabotage == noSabotage:
 		w.fail("the fence of %s is lifted while work is running", s.name)
+	case grant.Whole && !s.opts.Whole && !grant.Partitions.Empty() && w.sabotage == noSabotage:
+		w.fail("%s is given partitions in a mode that it cannot serve", s.name)
 	case grant.Fenced && !s.grant.Fenced:
 		w.count(s.name, "fence")
 	case s.grant.Fenced && !grant.Fenced && !grant.Partitions.Empty():
@@ -159,12 +185,22 @@ func (s *shard) Assign(grant membership.Grant) {
 			}
 		}
 	}
+	if fault := s.onLoss; fault != nil && !lost.Empty() {
+		s.onLoss = nil
+		fault()
+	}
 	if s.stopping && !grant.Partitions.Empty() && !lost.Empty() && !grant.Fenced {
 		w.count(s.name, "step of a leaver")
 	}
 	gained := grant.Partitions.Minus(s.grant.Partitions)
 	w.seen[gain] += gained.Len()
 	s.grant = grant
+	s.passBarrier(gained)
+	for p := range gained.All() {
+		if s.stepSize == 0 && s.machine.Writable(s.clock()) {
+			s.version = w.write(p)
+		}
+	}
 	if s.stepSize > 0 && !gained.Empty() {
 		s.load(gained)
 	}
@@ -178,12 +214,17 @@ func (s *shard) load(set partition.Set) {
 	s.loading = s.loading.Union(set)
 	s.w.after(takes, &s.process, func() {
 		s.loading = s.loading.Minus(set)
+		for p := range set.Intersect(s.grant.Partitions).All() {
+			if s.machine.Writable(s.clock()) {
+				s.version = s.w.write(p)
+			}
+		}
 		s.decide()
 	})
 }
 
 func (s *shard) Progress() membership.Progress {
-	return membership.Progress{Loading: s.loading.Intersect(s.grant.Partitions), Step: s.stepSize}
+	return membership.Progress{Loading: s.loading.Intersect(s.grant.Partitions), Step: s.stepSize, Written: s.written()}
 }
 
 func (s *shard) startJob(p int) {
@@ -205,12 +246,15 @@ func (s *shard) endJob(j *job) {
 		w.count(s.name, "write in doubt")
 		s.onTheWire = append(s.onTheWire, j.partition)
 		w.after(w.upTo(s.opts.LeaseDuration*15/100), nil, func() {
+			w.write(j.partition)
 			k := slices.Index(s.onTheWire, j.partition)
 			s.onTheWire = slices.Delete(s.onTheWire, k, k+1)
 		})
 		if w.sabotage != brokenDoubt {
 			s.machine.WriteInDoubt(partition.Of(j.partition))
 		}
+	} else if s.machine.Writable(s.clock()) {
+		s.version = w.write(j.partition)
 	}
 	s.jobs = slices.Delete(s.jobs, i, i+1)
 	w.logf(s.name, "ends a reconcile in %d", j.partition)

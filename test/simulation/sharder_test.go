@@ -157,7 +157,7 @@ func (s *sharder) decide() {
 }
 
 func (s *sharder) writeStatus() {
-	if s.marking || len(s.core.Object().Status.Conditions) > 0 {
+	if s.marking || hasBalanced(s.core.Object()) {
 		return
 	}
 	s.marking = true

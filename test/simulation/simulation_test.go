@@ -38,6 +38,9 @@ func simulate(seed uint64, broken sabotage, tracing bool) (*world, time.Duration
 	for range 1 + w.rand.IntN(2) {
 		w.startSharder()
 	}
+	if w.locked && w.chance(0.5) {
+		w.startLeader()
+	}
 	for _, name := range shardNames[:1+w.rand.IntN(4)] {
 		w.after(w.upTo(lease/5), nil, func() { w.startShard(name) })
 	}
@@ -54,11 +57,11 @@ func simulate(seed uint64, broken sabotage, tracing bool) (*world, time.Duration
 	// A ring can look balanced while a fault is still to take effect, so it must stay that way.
 	restingSince, table := w.now, w.api.table
 	for w.violation == nil {
-		if len(w.running()) == 0 {
+		if w.replaceUnable(); len(w.running())+len(w.leaders) == 0 {
 			w.startShard(shardNames[0])
 		}
 		w.runFor(lease / 2)
-		if w.api.ring == nil || len(w.sharders) == 0 || len(w.running()) == 0 {
+		if w.api.ring == nil || len(w.sharders) == 0 || len(w.running())+len(w.leaders) == 0 {
 			restingSince = w.now
 			continue
 		}
@@ -131,8 +134,9 @@ func TestSchedules(t *testing.T) {
 	want := []string{
 		"request lost", "answer lost", "request delayed", "request repeated", "fence", "resumption after a fence",
 		"step of a leaver", "write in doubt", "exit with work hanging", "ShardLeft", "ShardDied", "ShardEvicted", "ShardLeaseLost",
+		"mode changed", "accounted grant", "lock taken from a leader", "lock taken from the ring",
 	}
-	for _, f := range slices.Concat(commonFaults, leaseFaults, []fault{tableFault, ringFault}) {
+	for _, f := range slices.Concat(commonFaults, leaseFaults, cacheFaults, lockFaults, []fault{tableFault, ringFault}) {
 		want = append(want, f.name)
 	}
 	for _, what := range want {
@@ -143,15 +147,25 @@ func TestSchedules(t *testing.T) {
 }
 
 func TestCheckerCatchesSabotage(t *testing.T) {
-	for name, broken := range map[string]sabotage{"drain": brokenDrain, "fence": brokenFence, "write in doubt": brokenDoubt} {
+	for name, tt := range map[string]struct {
+		broken sabotage
+		want   string
+	}{
+		"drain":          {brokenDrain, overlap},
+		"fence":          {brokenFence, overlap},
+		"write in doubt": {brokenDoubt, overlap},
+		"leader lock":    {brokenLock, besideLeader},
+		"account":        {brokenAccount, staleGrant},
+		"mode":           {brokenMode, mixedModes},
+	} {
 		t.Run(name, func(t *testing.T) {
-			for seed := range uint64(200) {
-				if w, _ := simulate(seed, broken, false); w.violation != nil && strings.Contains(w.violation.Error(), overlap) {
+			for seed := range uint64(1000) {
+				if w, _ := simulate(seed, tt.broken, false); w.violation != nil && strings.Contains(w.violation.Error(), tt.want) {
 					t.Logf("seed %d: %v", seed, w.violation)
 					return
 				}
 			}
-			t.Error("the checker found no overlap")
+			t.Errorf("the checker never said %q", tt.want)
 		})
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
@@ -32,11 +33,18 @@ type world struct {
 	api      apiServer
 	shards   []*shard
 	sharders []*sharder
+	leaders  []*leader
 	started  int
+
+	// revision is the resource version of the latest write by a reconcile, and lastWrite that in each partition.
+	revision  int
+	lastWrite [partition.Max]int
 
 	// faulty is true until the faults stop. downUntil is when the API server is back.
 	faulty    bool
 	downUntil time.Duration
+	// lockRefusedUntil is when the shards may use the leader Lease again.
+	lockRefusedUntil time.Duration
 
 	tracing bool
 	trace   []string
