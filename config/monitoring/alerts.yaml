@@ -14,6 +14,14 @@ spec:
         severity: critical
       annotations:
         summary: "{{ $value }} partitions of ring {{ $labels.ring }} have no shard, so their objects are not reconciled."
+    - alert: RingshardNotServing
+      # A ring in which nobody holds a partition is RingshardPartitionsUnowned's.
+      expr: max by (ring) (ringshard_ring_serving) == 0 and on (ring) max by (ring) (ringshard_ring_partitions_held) > 0
+      for: 5m
+      labels:
+        severity: critical
+      annotations:
+        summary: A shard of ring {{ $labels.ring }} has no controller for some of its objects, so they are not reconciled.
     - alert: RingshardHandoverStuck
       expr: max by (ring) (ringshard_ring_oldest_handover_seconds) > 120
       for: 3m

@@ -16,6 +16,23 @@ tests:
       exp_annotations: {summary: "512 partitions of ring empty have no shard, so their objects are not reconciled."}
   - {alertname: RingshardPartitionsUnowned, eval_time: 10m}
 
+- name: a controller is missing for good, and not just during a rollout; a ring without shards has another alert
+  interval: 1m
+  input_series:
+  - {series: 'ringshard_ring_serving{ring="gap"}', values: 1 0x10}
+  - {series: 'ringshard_ring_partitions_held{ring="gap"}', values: 1024x11}
+  - {series: 'ringshard_ring_serving{ring="rollout"}', values: 1 0x3 1x6}
+  - {series: 'ringshard_ring_partitions_held{ring="rollout"}', values: 1024x11}
+  - {series: 'ringshard_ring_serving{ring="empty"}', values: 0x11}
+  - {series: 'ringshard_ring_partitions_held{ring="empty"}', values: 0x11}
+  alert_rule_test:
+  - {alertname: RingshardNotServing, eval_time: 4m}
+  - alertname: RingshardNotServing
+    eval_time: 7m
+    exp_alerts:
+    - exp_labels: {ring: gap, severity: critical}
+      exp_annotations: {summary: "A shard of ring gap has no controller for some of its objects, so they are not reconciled."}
+
 - name: many short hand-overs are not one that is stuck
   interval: 1m
   input_series:
