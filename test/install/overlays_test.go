@@ -131,8 +131,8 @@ var _ = Describe("The components", func() {
 
 		pod := d.Spec.Template.Spec
 		Expect(pod.Containers).To(ConsistOf(And(
-			HaveField("Args", ConsistOf("--leader-elect", "--shard-name=$(POD_NAME)")),
-			HaveField("Env", ConsistOf(And(HaveField("Name", "POD_NAME"), HaveField("ValueFrom.FieldRef.FieldPath", "metadata.name")))),
+			HaveField("Args", ConsistOf("--leader-elect")),
+			HaveField("Env", ConsistOf(podNameIn("POD_NAME"), podNameIn("RINGSHARD_SHARD_NAME"))),
 		)))
 		Expect(*pod.TerminationGracePeriodSeconds).To(BeNumerically(">", 20))
 		Expect(d.Spec.Strategy.RollingUpdate.MaxUnavailable.IntValue()).To(BeZero())

@@ -12,12 +12,18 @@ spec:
       maxUnavailable: 0
   template:
     spec:
-      # Three times --drain-timeout, and time to release the Lease.
+      # Three times the drain timeout, and time to release the Lease.
       terminationGracePeriodSeconds: 45
       containers:
-      - name: manager
+      - name: ringshard-first
         env:
+        # For arguments that refer to it.
         - name: POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        # A program that does not read this goes by its host name, which is the same unless the pod sets another.
+        - name: RINGSHARD_SHARD_NAME
           valueFrom:
             fieldRef:
               fieldPath: metadata.name

@@ -10,17 +10,17 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: shard
+  name: ringshard:shard
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: shard
 subjects:
 - kind: ServiceAccount
-  name: controller-manager
+  name: from-the-deployment
   namespace: system
 ---
-# The ring's leaseNamespace must be the namespace that this Role ends up in.
+# The ring's leaseNamespace, and that of the leader Lease, must be the Deployment's namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -34,7 +34,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: shard
+  name: ringshard:shard
   namespace: system
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -42,5 +42,5 @@ roleRef:
   name: shard
 subjects:
 - kind: ServiceAccount
-  name: controller-manager
+  name: from-the-deployment
   namespace: system
