@@ -7,7 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -50,8 +49,9 @@ func run() error {
 	if opts.Metrics.SecureServing {
 		opts.Metrics.FilterProvider = filters.WithAuthenticationAndAuthorization
 	}
-	// Shards need no leader. Without a ring, one replica works and the others wait.
-	opts.LeaderElection = strings.TrimSpace(shardOpts.Ring) == ""
+	// Without a ring, one replica works. With one, the shards hold this Lease together, which keeps them
+	// and such a leader apart during a rollout.
+	opts.LeaderElection = true
 	opts.LeaderElectionID = "checksum-controller"
 	opts.LeaderElectionNamespace = cmp.Or(os.Getenv("POD_NAMESPACE"), corev1.NamespaceDefault)
 	opts.LeaderElectionReleaseOnCancel = true
@@ -60,19 +60,15 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	mgr, err := ctrl.NewManager(config, opts)
+	mgr, err := shard.NewManager(config, opts, shardOpts) // in place of ctrl.NewManager(config, opts)
 	if err != nil {
 		return err
 	}
-	sharded, err := shard.New(mgr, shardOpts)
-	if err != nil {
-		return err
-	}
-	err = shard.NewControllerManagedBy(sharded).
+	err = ctrl.NewControllerManagedBy(mgr).
 		For(&corev1.Secret{}).
 		Owns(&corev1.ConfigMap{}).
 		WithOptions(controller.Options{MaxConcurrentReconciles: *workers}).
-		Complete(&reconciler{Client: sharded.GetClient()})
+		Complete(&reconciler{Client: mgr.GetClient()})
 	if err := cmp.Or(err, mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping)); err != nil {
 		return err
 	}

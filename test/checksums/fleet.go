@@ -1,6 +1,7 @@
 package checksums
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -9,22 +10,36 @@ import (
 	"github.com/ringshard/ringshard/test/testenv"
 )
 
-// Ring is the name of the checksum controller's ring.
-const Ring = "checksum"
+// The ring of the checksum controller's overlay, and the namespace of its Leases.
+const (
+	Ring      = "checksum"
+	Namespace = "checksum-system"
+)
 
 // Fleet is the checksum shards that are running, each a process.
 type Fleet struct {
 	Cluster    *testenv.Cluster
 	Kubeconfig string
+	// Ring and Namespace default to the overlay's. Two rings in one namespace would exclude each other.
+	Ring, Namespace string
 	// Args are given to every shard.
 	Args   []string
 	Shards map[string]*testenv.Manager
 }
 
-// Start starts a shard, and waits until it has joined.
+func (f *Fleet) ring() string { return cmp.Or(f.Ring, Ring) }
+
+// Start starts a shard, and waits until it has joined, or stands by for an unsharded leader.
 func (f *Fleet) Start(ctx context.Context, name string) error {
-	shard, err := f.Cluster.RunManager(testenv.Binary("checksum-controller"), f.Kubeconfig,
-		append([]string{"--ring=" + Ring, "--shard-name=" + name}, f.Args...)...)
+	return f.start(ctx, name, "RINGSHARD_RING="+f.ring(), "RINGSHARD_SHARD_NAME="+name)
+}
+
+// StartUnsharded starts a replica with no ring.
+func (f *Fleet) StartUnsharded(ctx context.Context, name string) error { return f.start(ctx, name) }
+
+func (f *Fleet) start(ctx context.Context, name string, environment ...string) error {
+	shard, err := f.Cluster.WithEnv(f.podNamespace()).WithEnv(environment...).
+		RunManager(testenv.Binary("checksum-controller"), f.Kubeconfig, f.Args...)
 	if err != nil {
 		return err
 	}
@@ -34,6 +49,8 @@ func (f *Fleet) Start(ctx context.Context, name string) error {
 	f.Shards[name] = shard
 	return shard.WaitReady(ctx)
 }
+
+func (f *Fleet) podNamespace() string { return "POD_NAMESPACE=" + cmp.Or(f.Namespace, Namespace) }
 
 // Remove takes a shard off the list, for the caller to end.
 func (f *Fleet) Remove(name string) *testenv.Manager {
@@ -81,7 +98,7 @@ func (f *Fleet) States(ctx context.Context) (map[string]State, error) {
 // Idle returns the shares if the ring is balanced over this fleet, and every shard has opened its
 // share and has nothing to do.
 func (f *Fleet) Idle(ctx context.Context) (testenv.Shares, error) {
-	shares, err := f.Cluster.Settled(ctx, Ring, f.Names()...)
+	shares, err := f.Cluster.Settled(ctx, f.ring(), f.Names()...)
 	if err != nil {
 		return nil, err
 	}

@@ -1,5 +1,5 @@
-// Command demo shards the checksum controller on a local control plane, scales it out, kills a
-// shard, and shows what each step costs. `make demo` runs it.
+// Command demo turns sharding on for the checksum controller on a local control plane, scales it out,
+// kills a shard, and shows what each step costs. `make demo` runs it.
 package main
 
 import (
@@ -15,6 +15,7 @@ import (
 	"github.com/go-logr/logr"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/test/checksums"
 	"github.com/ringshard/ringshard/test/testenv"
 )
@@ -48,6 +49,10 @@ func main() {
 }
 
 func run(ctx context.Context, secrets int, keep bool) (err error) {
+	line, err := theLine()
+	if err != nil {
+		return err
+	}
 	fmt.Println("Starting kube-apiserver, etcd and the sharder")
 	began := time.Now()
 	cluster, err := testenv.Start()
@@ -66,6 +71,10 @@ func run(ctx context.Context, secrets int, keep bool) (err error) {
 	if d.fleet.Kubeconfig, err = cluster.Install("checksum-controller"); err != nil {
 		return err
 	}
+	// The ring is to come from the program itself.
+	if err := cluster.Client.DeleteAllOf(ctx, &v1alpha1.ControllerRing{}); err != nil {
+		return err
+	}
 	sharder, err := cluster.RunSharder(ctx, sharderKubeconfig)
 	if err != nil {
 		return err
@@ -74,25 +83,10 @@ func run(ctx context.Context, secrets int, keep bool) (err error) {
 	defer d.fleet.Kill()
 	fmt.Printf("  took %.1f s\n", time.Since(began).Seconds())
 
+	fmt.Printf("\nThe controller's one line that knows of sharding:\n  %s\n", line)
+
 	verify := func(ctx context.Context) error { return checksums.Verify(ctx, cluster.Client, namespace, secrets) }
-	for _, s := range []step{
-		{"Starting three shards", func() error {
-			return errors.Join(d.fleet.Start(ctx, "checksum-0"), d.fleet.Start(ctx, "checksum-1"), d.fleet.Start(ctx, "checksum-2"))
-		}},
-		{fmt.Sprintf("Creating %d Secrets; the shards answer each with a ConfigMap of checksums", secrets), func() error {
-			if err := checksums.Create(ctx, cluster.Client, namespace, secrets); err != nil {
-				return err
-			}
-			return testenv.Await(ctx, patience, verify)
-		}},
-		{"Adding a fourth shard; a newcomer waits out the ring's rebalanceDelay of 5 s", func() error {
-			return d.fleet.Start(ctx, "checksum-3")
-		}},
-		{"Killing checksum-1 with SIGKILL; its partitions wait out its Lease of 15 s", func() error {
-			d.fleet.Remove("checksum-1").Kill()
-			return nil
-		}},
-	} {
+	for _, s := range d.steps(ctx, secrets, verify) {
 		if err := d.show(ctx, s); err != nil {
 			return err
 		}

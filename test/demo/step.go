@@ -22,6 +22,8 @@ type demo struct {
 	// shares and states are as the last step left them.
 	shares testenv.Shares
 	states map[string]checksums.State
+	// sharded says that there is a ring to wait for.
+	sharded bool
 }
 
 // show runs a step until the ring is at rest, and prints what it cost and who holds what.
@@ -37,7 +39,9 @@ func (d *demo) show(ctx context.Context, s step) error {
 	}
 	var shares testenv.Shares
 	if err := testenv.Await(ctx, patience, func(ctx context.Context) (err error) {
-		shares, err = d.fleet.Idle(ctx)
+		if d.sharded {
+			shares, err = d.fleet.Idle(ctx)
+		}
 		return err
 	}); err != nil {
 		return err
@@ -54,6 +58,9 @@ func (d *demo) show(ctx context.Context, s step) error {
 
 	fmt.Printf("  took %.1f s; %d partitions changed hands; %d Secrets and ConfigMaps written\n", took.Seconds(),
 		shares.MovedSince(d.shares).Len(), after.Writes("secrets", "configmaps")-before.Writes("secrets", "configmaps"))
+	if !d.sharded {
+		return nil
+	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "  SHARD\tPARTITIONS\t\tSECRETS CACHED\tRECONCILES IN THIS STEP")
 	for _, name := range d.fleet.Names() {

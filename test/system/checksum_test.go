@@ -99,9 +99,11 @@ var _ = Describe("The checksum controller with 3,000 Secrets", Ordered, func() {
 		Eventually(fleet.Idle).WithArguments(ctx).WithTimeout(time.Minute).ShouldNot(BeEmpty())
 		leases := &coordinationv1.LeaseList{}
 		Eventually(func() ([]coordinationv1.Lease, error) {
-			err := cluster.Client.List(ctx, leases, client.InNamespace("checksum-system"))
+			err := cluster.Client.List(ctx, leases, client.InNamespace(checksums.Namespace))
 			return leases.Items, err
-		}).Should(HaveLen(3))
+		}).Should(And(HaveLen(3+1), ContainElement(And(
+			HaveField("Name", "checksum-controller"), HaveField("Spec.HolderIdentity", HaveValue(Equal("ringshard:checksum"))),
+		))), "one Lease for each shard, and the leader Lease, which the ring keeps")
 	})
 
 	It("brings back every ConfigMap deleted during a scale-out, a rolling replacement and a crash", func() {

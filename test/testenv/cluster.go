@@ -52,6 +52,8 @@ type Cluster struct {
 	Kubeconfig string
 	// Dir is a scratch directory that Stop removes.
 	Dir string
+
+	environment []string
 }
 
 // Start starts a cluster. Each configure function may change the environment first.

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 )
 
@@ -20,6 +21,13 @@ type Process struct {
 	done    chan struct{}
 }
 
+// WithEnv returns the same cluster, whose programs also get these variables, each as NAME=value.
+func (c *Cluster) WithEnv(variables ...string) *Cluster {
+	with := *c
+	with.environment = slices.Concat(c.environment, variables)
+	return &with
+}
+
 // Run starts a program. Its output goes to a new file in the cluster's scratch directory.
 func (c *Cluster) Run(path string, args ...string) (*Process, error) {
 	log, err := os.CreateTemp(c.Dir, filepath.Base(path)+"-*.log")
@@ -30,6 +38,7 @@ func (c *Cluster) Run(path string, args ...string) (*Process, error) {
 
 	p := &Process{cmd: exec.Command(path, args...), logPath: log.Name(), done: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr = log, log
+	p.cmd.Env = append(os.Environ(), c.environment...)
 	p.cmd.SysProcAttr = childAttributes()
 	if err := p.cmd.Start(); err != nil {
 		return nil, fmt.Errorf("starting %s: %w", path, err)

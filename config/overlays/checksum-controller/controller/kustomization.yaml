@@ -13,8 +13,8 @@ replicas:
 patches:
 - patch: |-
     - op: add
-      path: /spec/template/spec/containers/0/args/-
-      value: --ring=checksum
+      path: /spec/template/spec/containers/0/env/-
+      value: {name: RINGSHARD_RING, value: checksum}
   target:
     kind: Deployment
 labels:

@@ -26,3 +26,28 @@ subjects:
 - kind: ServiceAccount
   name: controller-manager
   namespace: system
+---
+# Leader election reports a new leader in an Event. The component grants the Leases.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: leader-election
+  namespace: system
+rules:
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: leader-election
+  namespace: system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: leader-election
+subjects:
+- kind: ServiceAccount
+  name: controller-manager
+  namespace: system
