@@ -60,6 +60,8 @@ type membership struct {
 	joined time.Time
 	// renewed is when the latest good renewal was sent. It is zero until there has been one.
 	renewed time.Time
+	// resumed is when the first good renewal after an outage was sent. The leader lock needs time from then.
+	resumed time.Time
 	// leaving is final. A release of unknown outcome may land at any time, so there is no way back.
 	leaving bool
 	// lingerUntil is when a leaving shard stops waiting for the sharder to revoke its partitions.
@@ -189,7 +191,7 @@ func (m *Machine) checkLeaving(now time.Time) {
 	case t == nil:
 	case m.ring == nil, m.ring.UID != t.ring.UID:
 		t.leaving, t.lingerUntil = true, time.Time{}
-	case m.opts.Locked && t.renewed.After(m.lockedUntil.Add(m.opts.LeaseDuration)):
+	case m.opts.Locked && t.renewed.After(m.lockedUntil.Add(m.opts.LeaseDuration)) && t.renewed.After(t.resumed.Add(m.opts.LeaseDuration)):
 		// The API server answers, and still the lock is not the ring's. Others may be able to work.
 		t.leaving, t.lingerUntil = true, time.Time{}
 	case !m.stopping:

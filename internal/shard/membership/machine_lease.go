@@ -222,6 +222,9 @@ func (m *Machine) hold(now time.Time, req *Request, lease *protocol.Lease) {
 	m.current.lease = *lease
 	m.link.stale, m.link.mayHaveJoined, m.link.other = false, false, nil
 	if req.Verb != Get {
+		if req.sent.Sub(m.current.renewed) > protocol.FenceAfter(m.opts.LeaseDuration) {
+			m.current.resumed = req.sent
+		}
 		m.current.renewed = req.sent
 		m.link.hurry()
 	}
