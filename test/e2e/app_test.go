@@ -70,7 +70,7 @@ func (a app) pods(ctx context.Context) (names []string) {
 	return names
 }
 
-// settled waits until the ring is ready, and balanced over exactly the app's pods.
+// settled waits until the ring is ready, served, and balanced over exactly the app's pods.
 func (a app) settled(ctx context.Context) (shares testenv.Shares) {
 	GinkgoHelper()
 	pods := a.pods(ctx)
@@ -81,7 +81,7 @@ func (a app) settled(ctx context.Context) (shares testenv.Shares) {
 		ring := &v1alpha1.ControllerRing{}
 		g.Expect(cluster.Client.Get(ctx, client.ObjectKey{Name: a.ring}, ring)).To(Succeed())
 		g.Expect(ring.Status.AvailableShards).To(BeEquivalentTo(len(pods)))
-		for _, condition := range []string{v1alpha1.ConditionReady, v1alpha1.ConditionBalanced} {
+		for _, condition := range []string{v1alpha1.ConditionReady, v1alpha1.ConditionBalanced, v1alpha1.ConditionServing} {
 			g.Expect(meta.FindStatusCondition(ring.Status.Conditions, condition)).To(HaveField("Status", BeEquivalentTo("True")))
 		}
 	}).Should(Succeed())
