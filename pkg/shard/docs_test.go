@@ -17,17 +17,18 @@ func TestDocsQuoteCodeThatCompiles(t *testing.T) {
 		return string(text)
 	}
 	for page, source := range map[string]string{
-		"docs/fan-out.md":     "test/fanout/fanout.go",
-		"docs/namespaces.md":  "pkg/shard/example_test.go",
-		"docs/local-state.md": "pkg/shard/example_test.go",
+		"docs/adoption.md":    read("pkg/shard/example_test.go") + read("pkg/shard/clientgo/example_test.go"),
+		"docs/fan-out.md":     read("test/fanout/fanout.go"),
+		"docs/namespaces.md":  read("pkg/shard/example_test.go"),
+		"docs/local-state.md": read("pkg/shard/example_test.go"),
 	} {
 		quotes := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read(page), -1)
 		if len(quotes) == 0 {
 			t.Errorf("%s quotes no code", page)
 		}
 		for _, quote := range quotes {
-			if !strings.Contains(read(source), quote[1]) {
-				t.Errorf("%s quotes what is not in %s:\n%s", page, source, quote[1])
+			if !strings.Contains(source, quote[1]) {
+				t.Errorf("%s quotes what is not in its example:\n%s", page, quote[1])
 			}
 		}
 	}

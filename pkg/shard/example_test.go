@@ -11,33 +11,29 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/ringshard/ringshard/pkg/shard"
 )
 
-// Run any number of copies with --ring=<name>, or one with no flag.
+// Run any number of copies with RINGSHARD_RING set to a ring's name, or with no ring.
 func Example() {
-	var opts shard.Options
-	opts.BindFlags(flag.CommandLine)
-	flag.Parse()
-
-	mgr, err := ctrl.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{})
+	mgr, err := shard.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{
+		LeaderElection: true, LeaderElectionID: "printer", LeaderElectionNamespace: "default",
+	}, shard.Options{})
 	if err != nil {
 		log.Fatal(err)
 	}
-	sharded, err := shard.New(mgr, opts)
-	if err != nil {
-		log.Fatal(err)
-	}
-	err = shard.NewControllerManagedBy(sharded).
+	err = ctrl.NewControllerManagedBy(mgr).
 		For(&corev1.Secret{}).
-		Complete(reconcile.AsReconciler(sharded.GetClient(), printer{}))
+		Complete(reconcile.AsReconciler(mgr.GetClient(), printer{}))
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -65,32 +61,28 @@ func ExampleOptions_BindFlags() {
 
 // exampleShard stands for the first lines of the package's example.
 func exampleShard() *shard.Manager {
-	mgr, err := ctrl.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{})
+	mgr, err := shard.NewManager(ctrl.GetConfigOrDie(), ctrl.Options{}, shard.Options{Ring: "example"})
 	if err != nil {
 		log.Fatal(err)
 	}
-	sharded, err := shard.New(mgr, shard.Options{Ring: "example"})
-	if err != nil {
-		log.Fatal(err)
-	}
-	return sharded
+	return mgr
 }
 
-func exampleStart(sharded *shard.Manager, setupErr error) {
+func exampleStart(mgr *shard.Manager, setupErr error) {
 	if setupErr != nil {
 		log.Fatal(setupErr)
 	}
-	if err := sharded.Start(ctrl.SetupSignalHandler()); err != nil {
+	if err := mgr.Start(ctrl.SetupSignalHandler()); err != nil {
 		log.Fatal(err)
 	}
 }
 
 // When a ConfigMap changes, each shard reconciles its own Secrets in that namespace.
-func ExampleBuilder_Watches() {
-	sharded := exampleShard()
+func Example_fanOut() {
+	mgr := exampleShard()
 	neighbours := func(ctx context.Context, shared client.Object) (requests []ctrl.Request) {
 		list := &corev1.SecretList{}
-		if err := sharded.GetClient().List(ctx, list, client.InNamespace(shared.GetNamespace())); err != nil {
+		if err := mgr.GetClient().List(ctx, list, client.InNamespace(shared.GetNamespace())); err != nil {
 			log.Print(err)
 		}
 		for _, secret := range list.Items {
@@ -98,24 +90,66 @@ func ExampleBuilder_Watches() {
 		}
 		return requests
 	}
-	exampleStart(sharded, shard.NewControllerManagedBy(sharded).
+	exampleStart(mgr, ctrl.NewControllerManagedBy(mgr).
 		For(&corev1.Secret{}).
 		Watches(&corev1.ConfigMap{}, handler.EnqueueRequestsFromMapFunc(neighbours)).
-		Complete(reconcile.AsReconciler(sharded.GetClient(), printer{})))
+		Complete(reconcile.AsReconciler(mgr.GetClient(), printer{})))
 }
 
 // A Secret controls ConfigMaps, which control Pods, and the ring lists both as controlled resources.
 // All of them are in the Secret's partition, so no shard needs to cache another's Pods.
 func ExampleBuilder_WatchesLocal() {
-	sharded := exampleShard()
+	mgr := exampleShard()
 	rootOf := func(_ context.Context, pod client.Object) []ctrl.Request {
 		return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: pod.GetNamespace(), Name: pod.GetLabels()["secret"]}}}
 	}
-	exampleStart(sharded, shard.NewControllerManagedBy(sharded).
+	exampleStart(mgr, shard.NewControllerManagedBy(mgr).
 		For(&corev1.Secret{}).
 		Owns(&corev1.ConfigMap{}).
 		WatchesLocal(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(rootOf)).
-		Complete(reconcile.AsReconciler(sharded.GetClient(), printer{})))
+		Complete(reconcile.AsReconciler(mgr.GetClient(), printer{})))
+}
+
+// rotation is a request for one key of a Secret.
+type rotation struct {
+	secret client.ObjectKey
+	key    string
+}
+
+func rotationsOf(_ context.Context, obj client.Object) (requests []rotation) {
+	for key := range obj.(*corev1.Secret).Data {
+		requests = append(requests, rotation{secret: client.ObjectKeyFromObject(obj), key: key})
+	}
+	return requests
+}
+
+func addRotation(mgr ctrl.Manager, r reconcile.TypedReconciler[rotation]) error {
+	sharded := shard.For(mgr, &corev1.Secret{}, func(req rotation) client.ObjectKey { return req.secret })
+	return builder.TypedControllerManagedBy[rotation](sharded).
+		Named("rotation").
+		Watches(&corev1.Secret{}, handler.TypedEnqueueRequestsFromMapFunc(rotationsOf)).
+		Complete(r)
+}
+
+func ExampleFor() {
+	mgr := exampleShard()
+	exampleStart(mgr, addRotation(mgr, reconcile.TypedFunc[rotation](func(_ context.Context, req rotation) (ctrl.Result, error) {
+		fmt.Println("this shard rotates", req.key, "of", req.secret)
+		return ctrl.Result{}, nil
+	})))
+}
+
+func addControllersLater(mgr ctrl.Manager) error {
+	addControllers := func(context.Context) error {
+		// A real program waits for its CRDs here.
+		return ctrl.NewControllerManagedBy(mgr).For(&corev1.Secret{}).Complete(reconcile.AsReconciler(mgr.GetClient(), printer{}))
+	}
+	return shard.OnEveryReplica(mgr).Add(manager.RunnableFunc(addControllers))
+}
+
+func ExampleOnEveryReplica() {
+	mgr := exampleShard()
+	exampleStart(mgr, addControllersLater(mgr))
 }
 
 // fileKeeper keeps a file for each of this shard's Secrets.
@@ -147,16 +181,16 @@ func (k fileKeeper) ObjectLeft(ctx context.Context, req ctrl.Request) {
 }
 
 func ExampleLeaveHandler() {
-	sharded := exampleShard()
-	keeper := fileKeeper{Client: sharded.GetClient(), dir: "/var/run/tokens"}
-	var _ shard.LeaveHandler = keeper // The builder finds the method by itself. This catches a typo.
-	exampleStart(sharded, shard.NewControllerManagedBy(sharded).For(&corev1.Secret{}).Complete(keeper))
+	mgr := exampleShard()
+	keeper := fileKeeper{Client: mgr.GetClient(), dir: "/var/run/tokens"}
+	var _ shard.LeaveHandler = keeper // The manager finds the method by itself. This catches a typo.
+	exampleStart(mgr, ctrl.NewControllerManagedBy(mgr).For(&corev1.Secret{}).Complete(keeper))
 }
 
 // controllerPerNamespace gives each namespace a manager and a controller of its own.
-func controllerPerNamespace(sharded ctrl.Manager, r reconcile.ObjectReconciler[*corev1.Secret]) error {
-	return shard.RunPerNamespace(sharded, "tenants", func(ctx context.Context, namespace string) error {
-		tenant, err := ctrl.NewManager(sharded.GetConfig(), ctrl.Options{
+func controllerPerNamespace(mgr ctrl.Manager, r reconcile.ObjectReconciler[*corev1.Secret]) error {
+	return shard.RunPerNamespace(mgr, "tenants", func(ctx context.Context, namespace string) error {
+		tenant, err := ctrl.NewManager(mgr.GetConfig(), ctrl.Options{
 			Cache:      cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}},
 			Metrics:    server.Options{BindAddress: "0"},
 			Controller: config.Controller{SkipNameValidation: new(true)},
@@ -176,6 +210,6 @@ func controllerPerNamespace(sharded ctrl.Manager, r reconcile.ObjectReconciler[*
 }
 
 func ExampleRunPerNamespace() {
-	sharded := exampleShard()
-	exampleStart(sharded, controllerPerNamespace(sharded, printer{}))
+	mgr := exampleShard()
+	exampleStart(mgr, controllerPerNamespace(mgr, printer{}))
 }

@@ -28,7 +28,7 @@ var _ = Describe("Fan-out from a shared object", func() {
 		ring := newRing(append(more, resource(serviceAccounts), resource(ingresses))...).apply()
 		for _, name := range []string{"a", "b", "c"} {
 			ring.start(name, func(s *testShard) error { return fanout.Setup(ctx, s.Manager) },
-				func(s *shardSettings) { s.Client.FieldOwner = name })
+				oneLine, func(s *shardSettings) { s.manager.Client.FieldOwner = name })
 		}
 		shares := ring.settle()
 		shared := create(&corev1.Secret{ObjectMeta: ring.meta("shared")})

@@ -15,8 +15,6 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-
-	"github.com/ringshard/ringshard/pkg/shard"
 )
 
 // Stamp is the annotation with the resource versions of a dependent's Secrets.
@@ -47,7 +45,7 @@ func follow(ctx context.Context, mgr ctrl.Manager, kind client.Object, list clie
 	if err := mgr.GetFieldIndexer().IndexField(ctx, kind, bySecret, secrets); err != nil {
 		return err
 	}
-	return shard.NewControllerManagedBy(mgr).
+	return ctrl.NewControllerManagedBy(mgr).
 		For(kind).
 		Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(d.of)).
 		Complete(d)
