@@ -38,7 +38,7 @@ const (
 	CacheWhole Cache = "Whole"
 )
 
-// AllResources, as the resource of a main resource, stands for every resource of its API group.
+// AllResources stands for every resource of an API group. Only a main resource can have it.
 const AllResources = "*"
 
 // The group has a pattern because a CEL rule for 32,000 controlled resources is over the cost budget.

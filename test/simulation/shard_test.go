@@ -160,19 +160,7 @@ func (s *shard) Assign(grant membership.Grant) {
 	if w.tracing && (grant.Partitions != s.grant.Partitions || grant.Fenced != s.grant.Fenced) {
 		w.logf(s.name, "is assigned [%s] fenced=%t", grant.Partitions, grant.Fenced)
 	}
-	running := s.running()
-	switch {
-	case s.grant.Ring != nil && grant.Ring.UID != s.grant.Ring.UID && !running.Union(s.grant.Partitions).Empty() && w.sabotage == noSabotage:
-		w.fail("%s is given another ring while it works for the last one", s.name)
-	case s.grant.Fenced && !grant.Fenced && !running.Empty() && w.sabotage == noSabotage:
-		w.fail("the fence of %s is lifted while work is running", s.name)
-	case grant.Whole && !s.opts.Whole && !grant.Partitions.Empty() && w.sabotage == noSabotage:
-		w.fail("%s is given partitions in a mode that it cannot serve", s.name)
-	case grant.Fenced && !s.grant.Fenced:
-		w.count(s.name, "fence")
-	case s.grant.Fenced && !grant.Fenced && !grant.Partitions.Empty():
-		w.count(s.name, "resumption after a fence")
-	}
+	s.inspect(grant)
 	// The worst moment for a reconcile to have started is just before its partition is taken away.
 	lost := s.grant.Partitions.Minus(grant.Partitions)
 	if grant.Fenced {
@@ -203,6 +191,24 @@ func (s *shard) Assign(grant membership.Grant) {
 	}
 	if s.stepSize > 0 && !gained.Empty() {
 		s.load(gained)
+	}
+}
+
+// inspect holds the next grant to the contract of a Workload, and counts the fences.
+func (s *shard) inspect(grant membership.Grant) {
+	w := s.w
+	running := s.running()
+	switch {
+	case s.grant.Ring != nil && grant.Ring.UID != s.grant.Ring.UID && !running.Union(s.grant.Partitions).Empty() && w.sabotage == noSabotage:
+		w.fail("%s is given another ring while it works for the last one", s.name)
+	case s.grant.Fenced && !grant.Fenced && !running.Empty() && w.sabotage == noSabotage:
+		w.fail("the fence of %s is lifted while work is running", s.name)
+	case grant.Whole && !s.opts.Whole && !grant.Partitions.Empty() && w.sabotage == noSabotage:
+		w.fail("%s is given partitions in a mode that it cannot serve", s.name)
+	case grant.Fenced && !s.grant.Fenced:
+		w.count(s.name, "fence")
+	case s.grant.Fenced && !grant.Fenced && !grant.Partitions.Empty():
+		w.count(s.name, "resumption after a fence")
 	}
 }
 

@@ -194,7 +194,7 @@ func (r *Ring) OwnKey(kind *Kind, namespace, name string) partition.Key {
 
 // FollowsOwner reports whether an object's name alone is not enough to tell its partition.
 func (r *Ring) FollowsOwner(kind *Kind) bool {
-	return kind.Controlled && !(r.Whole && kind.Main) && (!kind.Namespaced || r.PartitionBy != v1alpha1.PartitionByNamespace)
+	return kind.Controlled && (!r.Whole || !kind.Main) && (!kind.Namespaced || r.PartitionBy != v1alpha1.PartitionByNamespace)
 }
 
 // HasControlled reports whether a main object of the ring can have children in it.
