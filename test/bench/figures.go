@@ -40,8 +40,8 @@ var (
 	unshardedCPU  = figure{Name: "CPU per reconcile unsharded", Unit: "µs"}
 	cpuOverhead   = figure{Name: "CPU per reconcile of one shard, against unsharded", Unit: "×", AtMost: new(1.05)}
 
-	hidingShare   = figure{Name: "Hiding the label, of a shard's CPU under churn", Unit: "%", AtMost: new(2.0)}
-	hidingSamples = figure{Name: "Profile samples that this rests on"}
+	hidingShare = figure{Name: "Hiding the label, of a shard's CPU under churn", Unit: "%", AtMost: new(2.0)}
+	hidingError = figure{Name: "Its standard error", Unit: "%"}
 
 	wholeListed      = figure{Name: "Whole: objects listed in a scale-out or scale-in", AtMost: new(0.0), Always: true}
 	wholeStartWait   = figure{Name: "Whole: longest wait of a user's change while a new shard fills its cache", Unit: "s"}

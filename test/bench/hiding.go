@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -13,20 +14,26 @@ import (
 	"github.com/ringshard/ringshard/test/testenv"
 )
 
+// samplesPerRepeat gives three repeats a standard error of under 0.4 % at a share of 2 %.
+const samplesPerRepeat = 500
+
 // hideLabel takes the share from profiles of one shard, since two runs differ by more than it is.
 func (b *bench) hideLabel() {
 	f, sharder := b.newFleet(), b.startRing(newRing(ringName, namespace))
 	shard := f.shards[f.add()]
 	f.settle()
-	for range b.repeats {
-		hiding, all := countHiding(b.profileChurn(shard))
-		if hiding == 0 {
-			check(errors.New("no sample of the profile is in the code that hides the label"))
-		}
-		b.record(hidingShare, 100*float64(hiding)/float64(all))
-		b.record(hidingSamples, float64(all))
-		f.settle()
+	var hiding, all float64
+	for all < float64(samplesPerRepeat*b.repeats) {
+		inHiding, inAll := countHiding(b.profileChurn(shard))
+		hiding, all = hiding+float64(inHiding), all+float64(inAll)
+		b.progress("  %.0f of %.0f samples", hiding, all)
 	}
+	if hiding == 0 {
+		check(errors.New("no sample of the profiles is in the code that hides the label"))
+	}
+	share := hiding / all
+	b.record(hidingShare, 100*share)
+	b.record(hidingError, 100*math.Sqrt(share*(1-share)/all))
 	f.stop()
 	b.retire(sharder)
 }
