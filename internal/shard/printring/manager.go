@@ -26,6 +26,9 @@ import (
 	"github.com/ringshard/ringshard/internal/shard/insides"
 )
 
+// definitions are watched to start controllers or to learn kinds, which every replica must do for all of them.
+var definitions = schema.GroupResource{Group: "apiextensions.k8s.io", Resource: "customresourcedefinitions"}
+
 // Manager takes note of its controllers, and prints when it is started. It runs nothing.
 type Manager struct {
 	manager.Manager
@@ -120,6 +123,10 @@ func (m *Manager) Start(context.Context) error {
 			continue
 		}
 		kind, main := resourceOf(watches[0].Type)
+		if main == definitions {
+			m.ring.FollowsDefinitions = true
+			continue
+		}
 		controlled := m.ring.Resources[main]
 		for _, w := range watches[1:] {
 			if w.EnqueuesController(kind) {

@@ -28,6 +28,8 @@ type Ring struct {
 	Resources map[schema.GroupResource][]schema.GroupResource
 	// Guessed are those whose names the API server did not confirm.
 	Guessed []schema.GroupResource
+	// FollowsDefinitions is set if a controller for CustomResourceDefinitions was left out.
+	FollowsDefinitions bool
 }
 
 //go:embed ring.yaml.tmpl
@@ -70,7 +72,8 @@ func (r Ring) Write(out io.Writer) error {
 	}
 	if len(mains) == 0 {
 		return fmt.Errorf("there is no ring to print: before the start, no controller is For a resource that the sharder could label. "+
-			"If the program adds its controllers later, write the ring by hand, with %q as the resource of each of its API groups", v1alpha1.AllResources)
+			"If the program adds its controllers later, write the ring by hand, with %q as the resource of each of its API groups, "+
+			"and give shard.OnEveryReplica(mgr) to what adds them", v1alpha1.AllResources)
 	}
 	return page.Execute(out, struct {
 		Ring
