@@ -58,7 +58,7 @@ func (b *Builder) For(obj client.Object, opts ...builder.ForOption) *Builder {
 }
 
 // Owns reconciles the owner of each changed object of the type. If the ring lists the type as a
-// controlled resource, only this shard's objects are watched. Otherwise all are.
+// controlled resource, only this shard's objects are watched. Otherwise, or with MatchEveryOwner, all are.
 func (b *Builder) Owns(obj client.Object, opts ...builder.OwnsOption) *Builder {
 	b.inner.Owns(obj, opts...)
 	return b

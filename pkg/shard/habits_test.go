@@ -136,6 +136,22 @@ var _ = Describe("An operator that", func() {
 		return len(since())
 	}))
 
+	Describe("asks at the start for an object that does not exist has it reconciled", compared(16, func(d *deployment) int {
+		for i := range 16 {
+			create(&corev1.ServiceAccount{ObjectMeta: d.meta(fmt.Sprint("wants-", i))})
+		}
+		var asked notes[string]
+		d.run(func(s *testShard) error {
+			return ctrl.NewControllerManagedBy(s.mgr).For(&corev1.Secret{}).Watches(&corev1.ServiceAccount{}, &handler.EnqueueRequestForObject{}).
+				Complete(reconcile.Func(func(_ context.Context, req ctrl.Request) (ctrl.Result, error) {
+					asked.add(req.Name)
+					return done(nil)
+				}))
+		})
+		Eventually(func() []string { return distinct(&asked) }).Should(HaveLen(16))
+		return len(distinct(&asked))
+	}))
+
 	Describe("has singletons runs each once, with complete reads", compared([]string{"controller sees 16", "runnable sees 16"}, func(d *deployment) []string {
 		all := d.secrets()
 		create(&corev1.ServiceAccount{ObjectMeta: d.meta("only")})

@@ -12,7 +12,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/ringshard/ringshard/pkg/shard"
 )
 
 var _ = Describe("A rollout", func() {
@@ -76,6 +82,34 @@ var _ = Describe("A rollout", func() {
 		b.stop()
 		workedOnBy("again")
 	}, Entry(nil, inShare), Entry(nil, inWhole))
+
+	It("keeps a version that shards a controller apart from one that runs it as a singleton", func() {
+		d = deploy(inWhole)
+		all = d.secrets()
+		d.apply()
+		version := func(sharded bool) func(*testShard) error {
+			return func(s *testShard) error {
+				mgr := s.mgr
+				if sharded {
+					mgr = shard.For(mgr, &corev1.Secret{}, func(key client.ObjectKey) client.ObjectKey { return key })
+				}
+				return builder.TypedControllerManagedBy[client.ObjectKey](mgr).Named("typed").
+					Watches(&corev1.Secret{}, handler.TypedEnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []client.ObjectKey {
+						return []client.ObjectKey{client.ObjectKeyFromObject(obj)}
+					})).
+					Complete(reconcile.TypedFunc[client.ObjectKey](func(ctx context.Context, key client.ObjectKey) (ctrl.Result, error) {
+						return s.recorder(&corev1.Secret{}, nil).Reconcile(ctx, ctrl.Request{NamespacedName: key})
+					}))
+			}
+		}
+		old := d.start("old", version(false), asShard)
+		d.reconciledAll(all)
+		next := d.start("next", version(true), asShard)
+		Eventually(next.ready).Should(Succeed())
+		Consistently(d.granted, 2*time.Second).WithArguments("next").Should(BeZero())
+		old.stop()
+		d.reconciledByHolders(all)
+	})
 
 	It("stops a shard and its singletons that lose the leader Lease, before a leader starts", func() {
 		d = deploy(inShare)

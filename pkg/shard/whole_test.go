@@ -146,6 +146,24 @@ var _ = Describe("A Whole ring", func() {
 		Entry("by a list, with bookmarks off", false, 2),
 	)
 
+	It("opens its partitions when an informer that a barrier waits for is removed", func() {
+		d.apply()
+		proxy, viaProxy := through()
+		never, _ := barrier()
+		waiting, markWaiting := barrier()
+		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if query := r.URL.Query(); strings.HasSuffix(r.URL.Path, "/configmaps") && query.Has("labelSelector") && !query.Has("resourceVersion") {
+				markWaiting()
+				<-never
+			}
+			next.ServeHTTP(w, r)
+		})
+		a := d.start("a", d.onSecrets(nil), d.settings, viaProxy)
+		Eventually(waiting).Should(BeClosed())
+		Expect(a.GetCache().RemoveInformer(ctx, &corev1.ConfigMap{})).To(Succeed())
+		d.reconciledByHolders(all)
+	})
+
 	It("follows the ring's selectors", func() {
 		d.spec.Resources[0].ObjectSelector = &metav1.LabelSelector{MatchLabels: map[string]string{"wanted": "yes"}}
 		later := create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: d.name + "-later"}})

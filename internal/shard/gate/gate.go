@@ -75,11 +75,15 @@ type Gate[R comparable] struct {
 	due     []parked[R]
 	pace    *time.Timer
 	tracked map[client.ObjectKey]tracking
+	// initial are the requests that were dropped until the sources had started. Such a request may be for
+	// an object that does not exist, which no replay would bring up.
+	initial map[R]struct{}
+	started bool
 }
 
 // New returns a Gate that the Holdings know.
 func New[R comparable](opts Options[R]) *Gate[R] {
-	g := &Gate[R]{Options: opts, parked: map[R]parking{}, tracked: map[client.ObjectKey]tracking{}}
+	g := &Gate[R]{Options: opts, parked: map[R]parking{}, tracked: map[client.ObjectKey]tracking{}, initial: map[R]struct{}{}}
 	g.left, _ = opts.Reconciler.(leaveHandler)
 	opts.Holdings.AddGate(g)
 	return g

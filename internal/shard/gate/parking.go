@@ -11,6 +11,9 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+
+	"github.com/ringshard/ringshard/internal/ring/partition"
 )
 
 // parking orders the requests that wait for their partition. A change that was made during the
@@ -38,6 +41,25 @@ func (g *Gate[R]) unparkLocked(req R) {
 	if delete(g.parked, req); len(g.parked) == 0 {
 		// A map keeps the memory of its largest size.
 		g.parked, g.due = map[R]parking{}, nil
+	}
+}
+
+// Started says that the controller's sources have made their first requests.
+func (g *Gate[R]) Started() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.started = true
+}
+
+// Gain makes those requests again in the partitions, as a new leader's sources would.
+func (g *Gate[R]) Gain(partitions partition.Set) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for req := range g.initial {
+		key := g.Objects.Canonical(g.Key(req))
+		if p, known := g.Objects.Partition(key); known && partitions.Has(p) {
+			g.parkLocked(req, parking{partition: p, priority: handler.LowPriority})
+		}
 	}
 }
 

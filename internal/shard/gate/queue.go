@@ -76,6 +76,9 @@ func (g *Gate[R]) admitLocked(opts priorityqueue.AddOpts, req R, key client.Obje
 	case !known || !state.Held.Has(p):
 		g.queue.dropped.Inc()
 		g.queue.Forget(req)
+		if known && !g.started {
+			g.initial[req] = struct{}{}
+		}
 	case opts.After > 0 || opts.RateLimited:
 		g.queue.push(opts, req)
 	case state.Open.Has(p):

@@ -52,6 +52,8 @@ type Cache interface {
 
 // Gate is the gate of one controller. Its methods must not call the Holdings, but for State.
 type Gate interface {
+	// Gain says that stays of the partitions have begun.
+	Gain(partition.Set)
 	// Resume says that work may start in more partitions, or that nothing moves any more.
 	Resume()
 	// Leave says that the partitions have drained. It returns what is still to do in each.
@@ -207,6 +209,9 @@ func (h *Holdings) turnOverLocked() {
 	}
 	// The requests that the cache's events cause must be kept.
 	h.publishLocked()
+	for _, g := range h.gates {
+		g.Gain(gained)
+	}
 	want := new(shardcache.Stays)
 	for p, s := range &h.stays {
 		if s != nil {

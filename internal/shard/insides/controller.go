@@ -77,6 +77,14 @@ func Is[R comparable](r manager.Runnable) bool {
 	return typed && is(reflect.ValueOf(r), "pkg/internal/controller", "Controller")
 }
 
+// NameOf returns the name of a controller with any requests, or else the runnable's type.
+func NameOf(r manager.Runnable) (name string, isController bool) {
+	if v := reflect.ValueOf(r); is(v, "pkg/internal/controller", "Controller") {
+		return *field[string](v, "Name", new(error)), true // Check has seen the field.
+	}
+	return fmt.Sprintf("%T", r), false
+}
+
 // ControllerOf opens a controller whose requests are of type R.
 func ControllerOf[R comparable](r manager.Runnable) (_ *Controller[R], err error) {
 	v := reflect.ValueOf(r)

@@ -67,7 +67,7 @@ func (b *bench) give(set partition.Set) {
 	b.pass(drainGrace)
 }
 
-// pass lets time go by, with a Step only when the Machine has asked for one.
+// pass lets time go by, with a Decide only when the Machine has asked for one.
 func (b *bench) pass(d time.Duration) {
 	for end := b.now.Add(d); ; {
 		b.last = b.Decide(b.now)
@@ -103,7 +103,7 @@ func TestMachine(t *testing.T) {
 			check(b.last.Err != nil && !b.Writable(b.now) && !b.stored.Ended(), "gives up without releasing")
 		},
 		"a fence": func(b *bench, check func(bool, string)) {
-			check(b.Writable(b.now.Add(9*time.Second)) && !b.Writable(b.now.Add(10*time.Second)), "needs no Step to run out")
+			check(b.Writable(b.now.Add(9*time.Second)) && !b.Writable(b.now.Add(10*time.Second)), "needs no Decide to run out")
 			b.offline = true
 			b.pass(10 * time.Second)
 			check(b.assigned.Fenced && b.aborted == one, "cancels everything")

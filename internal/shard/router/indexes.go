@@ -18,8 +18,9 @@ type index struct {
 	// field is empty for indexers that were added to an informer.
 	field string
 	add   func(context.Context, cache.Cache) error
-	// added has the caches that have the index as its keys.
-	added sync.Map
+	// added has the caches that have the index as its keys. adding is held while one gets it.
+	added  sync.Map
+	adding sync.Mutex
 }
 
 // IndexField implements client.FieldIndexer.
@@ -66,12 +67,21 @@ func (r *Router) applyIndexes(ctx context.Context, key shardcache.Key, target ca
 		if _, added := i.added.Load(target); added {
 			continue
 		}
-		// The index may be there already: from another reader, or from the manager's own controllers.
-		// client-go gives that error no type.
-		if err := i.add(ctx, target); err != nil && !strings.Contains(err.Error(), "indexer conflict") {
+		if err := i.apply(ctx, target); err != nil {
 			return err
 		}
-		i.added.Store(target, struct{}{})
 	}
+	return nil
+}
+
+func (i *index) apply(ctx context.Context, target cache.Cache) error {
+	i.adding.Lock()
+	defer i.adding.Unlock()
+	// The index may be there already: from another reader, or from the manager's own controllers.
+	// client-go gives that error no type.
+	if err := i.add(ctx, target); err != nil && !strings.Contains(err.Error(), "indexer conflict") {
+		return err
+	}
+	i.added.Store(target, struct{}{})
 	return nil
 }

@@ -46,18 +46,24 @@ func (r *Router) Route(ctx context.Context, obj runtime.Object, opts ...client.L
 		if ring, err = r.Layouts.Wait(ctx); err != nil {
 			return nil, key, err
 		}
+	} else if ring == nil {
+		// The ring is about to be known, or does not exist. In the second case a webhook must still work.
+		soon, cancel := context.WithDeadline(ctx, r.ringDue)
+		defer cancel()
+		ring, _ = r.Layouts.Wait(soon)
 	}
 	target := r.Complete
 	switch {
 	case ring == nil || !ring.Sharded(key.GroupKind()):
-	case !sharded && r.used(key, watchedComplete):
-		// A reader that was woken by one cache must not read from another, which may be behind.
+	case !sharded && ctx.Done() != nil && r.used(key, watchedComplete):
+		// A reader that was woken by one cache must not read from another, which may be behind. Only
+		// context.TODO and its like never end, and do not say who reads.
 	case ring.Whole || !list || sharded && !slices.Contains(opts, client.ListOption(AllShards{})):
 		// For the same reason this takes all that it can answer: the context may be a reconciler's own.
 		target = r.own(ring)
 	case !r.used(key, readComplete) && r.note(key, readComplete):
 		r.Log.Info("This List needs every object, so this shard now caches them all", "kind", key.GroupKind().String(), "caller", Caller())
-		err = r.Follow(r.life)
+		err = r.attach(r.life)
 	}
 	if list && err == nil {
 		err = r.applyIndexes(ctx, key, target)

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
@@ -49,6 +50,8 @@ type Options struct {
 type Router struct {
 	Options
 	started atomic.Bool
+	// ringDue is how long a read that is not sharded waits for the ring. It is set before started.
+	ringDue time.Time
 	// life ends when the shard's caches have stopped.
 	life context.Context
 	stop context.CancelFunc
@@ -58,7 +61,7 @@ type Router struct {
 	subscriptions map[*subscription]struct{}
 	indexes       map[shardcache.Key][]*index
 	uses          map[shardcache.Key]use
-	// inWhole is the mode that the handlers are on.
+	// inWhole is the mode that the handlers are on. Only Follow uses it.
 	inWhole bool
 }
 
@@ -118,6 +121,9 @@ func (r *Router) GetInformer(ctx context.Context, obj client.Object, opts ...cac
 	if err != nil {
 		return nil, err
 	}
+	if ring := r.Layouts.Current(); ring != nil && ring.Whole && ring.Sharded(key.GroupKind()) {
+		return r.Informer(ctx, obj, Watch{Everything: true}, opts...)
+	}
 	r.note(key, informed|watchedComplete)
 	if err := r.applyIndexes(ctx, key, r.Complete); err != nil {
 		return nil, err
@@ -164,6 +170,7 @@ func (r *Router) Start(ctx context.Context) error {
 
 // Run runs the caches.
 func (r *Router) Run(ctx context.Context) error {
+	r.ringDue = time.Now().Add(2 * time.Second)
 	r.started.Store(true)
 	defer r.stop()
 	running, ctx := errgroup.WithContext(ctx)

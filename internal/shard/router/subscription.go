@@ -11,18 +11,22 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 )
 
-// Follow puts every handler on the caches that the current layout calls for.
-func (r *Router) Follow(ctx context.Context) error {
-	ring := r.Layouts.Current()
-	r.mu.Lock()
+// attach puts every handler on the caches that the current layout calls for.
+func (r *Router) attach(ctx context.Context) (err error) {
+	r.mu.RLock()
 	subscriptions := slices.Collect(maps.Keys(r.subscriptions))
-	switched := r.inWhole != ring.Whole
-	r.inWhole = ring.Whole
-	r.mu.Unlock()
-	var err error
+	r.mu.RUnlock()
 	for _, s := range subscriptions {
 		err = errors.Join(err, s.follow(ctx))
 	}
+	return err
+}
+
+// Follow is called after each new layout, by the goroutine that makes them.
+func (r *Router) Follow(ctx context.Context) error {
+	ring, err := r.Layouts.Current(), r.attach(ctx)
+	switched := r.inWhole != ring.Whole
+	r.inWhole = ring.Whole
 	switch {
 	case switched && ring.Whole:
 		err = errors.Join(err, r.Share.Clear(ctx))

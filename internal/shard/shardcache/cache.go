@@ -255,5 +255,7 @@ func (c *Cache) markLoaded(i *informer, have *Stays) {
 func (c *Cache) setProblem(i *informer, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.informers[i].lastErr = err
+	if progress := c.informers[i]; progress != nil { // A barrier can outlast an informer.
+		progress.lastErr = err
+	}
 }

@@ -62,8 +62,8 @@ type feed struct {
 	round int
 	// brief says that the watch is one that ends soon, for the bookmark that comes before its end.
 	brief bool
-	// relisted is closed when the next list has been taken in.
-	relisted  chan struct{}
+	// relisted are closed when the next list has been taken in.
+	relisted  []chan struct{}
 	nextDelay wait.DelayFunc
 	gauge     prometheus.Gauge
 }
@@ -106,7 +106,7 @@ func (f *feed) run(ctx context.Context) {
 		case o := <-f.orders:
 			f.watch.stop()
 			if f.brief = o.relisted == nil; !f.brief {
-				f.stale, f.relisted = true, o.relisted
+				f.stale, f.relisted = true, append(f.relisted, o.relisted)
 				f.stopListing()
 			}
 		case err := <-f.watch.done:
@@ -239,10 +239,10 @@ func (f *feed) listEnded(ctx context.Context, err error) {
 		}
 	})
 	f.stale, f.round = false, l.round
-	if f.relisted != nil {
-		close(f.relisted)
-		f.relisted = nil
+	for _, waiting := range f.relisted {
+		close(waiting)
 	}
+	f.relisted = nil
 	have := f.view.have
 	f.held.Store(int64(have.Held().Len()))
 	f.afterHandlers(func() { f.cache.markLoaded(f.informer, &have) })

@@ -35,9 +35,11 @@ type controller struct {
 	name  string
 	// inferred says that the ring decides whether it is sharded.
 	inferred bool
-	watches  func() (sources int, _ []insides.Watch, _ error)
-	// confine puts the gate around its queue.
-	confine func() error
+	// late says that it, or its first source, was added after the start.
+	late    bool
+	watches func() (sources int, _ []insides.Watch, _ error)
+	// warmUp puts the gate around its queue, and starts its sources.
+	warmUp func(context.Context) error
 
 	// These are set when it is sorted. example is nil if its requests are not known to be for one kind.
 	example  client.Object
@@ -67,13 +69,13 @@ func Add[R comparable](s *Shard, r manager.Runnable, example client.Object, key 
 		Startable: opened.Startable, shard: s, name: opened.Name, inferred: example == nil, example: example,
 		watches: opened.Watches, waiting: map[string]error{},
 	}
-	c.confine = func() error { return confine(c, opened, key) }
+	c.warmUp = func(ctx context.Context) error { return warmUp(ctx, c, opened, key) }
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.launch == nil {
-		s.added = append(s.added, c)
-	} else {
+	if c.late = s.started; s.launch != nil {
 		s.launch(c)
+	} else {
+		s.added = append(s.added, c)
 	}
 	return nil
 }
@@ -101,7 +103,7 @@ func ownWatch[R comparable](c *controller, opened *insides.Controller[R]) (int, 
 	return ownWatch(c, opened)
 }
 
-func confine[R comparable](c *controller, opened *insides.Controller[R], keyOf func(R) client.ObjectKey) error {
+func warmUp[R comparable](ctx context.Context, c *controller, opened *insides.Controller[R], keyOf func(R) client.ObjectKey) error {
 	s := c.shard
 	own, watches, err := ownWatch(c, opened)
 	if err != nil {
@@ -142,7 +144,8 @@ func confine[R comparable](c *controller, opened *insides.Controller[R], keyOf f
 		s.log.Info("A sharded controller has a channel as a source. Each shard keeps only its own requests, so what feeds it must run on every replica", "controller", c.name)
 	}
 	s.router.Reconciles(c.kind)
-	return nil
+	defer g.Started()
+	return c.Warmup(ctx)
 }
 
 func (c *controller) run(ctx context.Context) error {
@@ -156,10 +159,7 @@ func (c *controller) run(ctx context.Context) error {
 		return err
 	}
 	ctx = watchscope.Sharded(watchscope.Everything(ctx))
-	if err := c.confine(); err != nil {
-		return err
-	}
-	if err := c.Warmup(ctx); err != nil {
+	if err := c.warmUp(ctx); err != nil {
 		return err
 	}
 	stopWaking()

@@ -25,8 +25,15 @@ const (
 	unlistedGrace = time.Minute
 )
 
+func (s *Shard) markStarted() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.started = true
+}
+
 // runControllers runs every controller that is or will be added, until ctx ends.
 func (s *Shard) runControllers(ctx context.Context) {
+	s.markStarted()
 	if _, err := s.layouts.Wait(ctx); err != nil {
 		return
 	}
@@ -45,7 +52,8 @@ func (s *Shard) runControllers(ctx context.Context) {
 	s.added, s.launch = nil, func(c *controller) { run(c, false) }
 	s.mu.Unlock()
 	for _, c := range early {
-		if sources, _, _ := c.watches(); sources == 0 {
+		if sources, _, _ := c.watches(); c.late || sources == 0 {
+			c.late = true
 			run(c, false)
 		} else if s.sort(c) {
 			run(c, true)
@@ -53,7 +61,7 @@ func (s *Shard) runControllers(ctx context.Context) {
 	}
 	s.mu.Lock()
 	if s.sorted = true; s.election != nil {
-		s.election.sorted(slices.DeleteFunc(slices.Clone(s.singletons), func(c *controller) bool { return !slices.Contains(early, c) }))
+		s.election.sorted(slices.DeleteFunc(slices.Clone(s.singletons), func(c *controller) bool { return c.late }))
 	}
 	s.mu.Unlock()
 	s.member.Wake()

@@ -20,6 +20,7 @@ import (
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/ringshard/ringshard/internal/shard/leaderlock"
@@ -39,13 +40,19 @@ type election struct {
 	identity chan string
 	// behind is set from when another holder is seen until the cache has caught up with its writes.
 	behind atomic.Bool
-	// abandon stops every runnable of the manager at once.
-	abandon context.CancelFunc
+	asked  sync.Once
+	// duration is that of the hold on the lock.
+	duration time.Duration
+	// abandon ends abandoned, and with it every runnable of the manager at once.
+	abandon   context.CancelFunc
+	abandoned context.Context
 }
 
 // newElection changes opts so that the manager elects through the singletons' Lease.
 func newElection(s *Shard, opts *manager.Options) (_ *election, err error) {
 	e := &election{shard: s, identity: make(chan string, 1)}
+	// A program that asks for a long lease rides out that long an outage, as a singleton too.
+	e.duration = max(s.identity.LeaseDuration, ptr.Deref(opts.LeaseDuration, 0).Truncate(time.Second))
 	e.singletons = &leaderlock.Singletons{Lock: &e.lock, Process: s.identity.Name + "_" + string(uuid.NewUUID())}
 	e.lease = resourcelock.LeaseLock{Client: s.member.Leases(), Labels: opts.LeaderElectionLabels}
 	switch given, isGiven := opts.LeaderElectionResourceLockInterface.(*resourcelock.LeaseLock); {
@@ -65,14 +72,14 @@ func newElection(s *Shard, opts *manager.Options) (_ *election, err error) {
 	}
 	opts.LeaderElection, opts.LeaderElectionResourceLockInterface = true, e.singletons
 
-	abandoned, abandon := context.WithCancel(context.Background())
+	e.abandoned, e.abandon = context.WithCancel(context.Background())
 	base := opts.BaseContext
-	if e.abandon = abandon; base == nil {
+	if base == nil {
 		base = context.Background
 	}
 	opts.BaseContext = func() context.Context {
 		ctx, cancel := context.WithCancel(base())
-		context.AfterFunc(abandoned, cancel)
+		context.AfterFunc(e.abandoned, cancel)
 		return ctx
 	}
 	return e, err
@@ -89,18 +96,16 @@ func LeaseNamespace(opts manager.Options) string {
 	return cmp.Or(opts.LeaderElectionNamespace, strings.TrimSpace(string(inPod)), configured, metav1.NamespaceDefault)
 }
 
-// sorted starts the election. Shards share the lock only with those that leave the same kinds to a
-// singleton, or one would reconcile what the others have divided.
+// sorted starts the election. Shards share the lock only with those that have the same singleton
+// controllers, or one would reconcile what the others have divided.
 func (e *election) sorted(singletons []*controller) {
-	kinds := sets.New[string]()
+	names := sets.New[string]()
 	for _, c := range singletons {
-		if !c.kind.Empty() {
-			kinds.Insert(c.kind.String())
-		}
+		names.Insert(c.name)
 	}
 	identity := "ringshard:" + e.shard.identity.Ring
-	if kinds.Len() > 0 {
-		identity += fmt.Sprintf(":%.4x", sha256.Sum256([]byte(strings.Join(sets.List(kinds), ","))))
+	if names.Len() > 0 {
+		identity += fmt.Sprintf(":%.4x", sha256.Sum256([]byte(strings.Join(sets.List(names), ","))))
 	}
 	e.identity <- identity
 }
@@ -119,7 +124,7 @@ func (e *election) run(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() {
-		e.lock.Run(ctx, &e.lease, s.identity.LeaseDuration, func(status *leaderlock.Status) {
+		e.lock.Run(ctx, &e.lease, e.duration, func(status *leaderlock.Status) {
 			if status.Rival != "" {
 				e.behind.Store(true)
 			}
@@ -138,13 +143,18 @@ func (e *election) run(ctx context.Context) error {
 		}, 50*time.Millisecond)
 	})
 	if wait.PollUntilContextCancel(ctx, 50*time.Millisecond, true, func(context.Context) (bool, error) {
-		return e.singletons.Elected() && !e.lock.Status().Held(), nil
+		return e.lost(), nil
 	}) != nil {
 		return nil
 	}
 	// Like any leader that has lost its Lease, it has no time to stop in good order.
 	e.abandon()
 	return errLockLost
+}
+
+// lost reports whether singletons run here although the ring does not hold the lock.
+func (e *election) lost() bool {
+	return e.abandoned.Err() != nil || e.singletons.Elected() && !e.lock.Status().Held()
 }
 
 // waiting returns why the shard may not work, or nil.

@@ -74,7 +74,9 @@ func (t fencedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 		cancel(nil)
 		return nil, err
 	}
-	if resp.StatusCode != http.StatusSwitchingProtocols { // That body is a connection, which callers write to.
+	if resp.StatusCode == http.StatusSwitchingProtocols {
+		cancel(nil) // The connection is the caller's now, and no longer ends with the request.
+	} else {
 		resp.Body = cancellingBody{ReadCloser: resp.Body, cancel: cancel}
 	}
 	return resp, nil
@@ -95,7 +97,7 @@ func (s *Shard) mayWrite(ctx context.Context) error {
 		return errFenced
 	case s.election == nil:
 		return fmt.Errorf("%w; work that is not part of a sharded reconcile must use the wrapped manager's client", errFenced)
-	case s.member.CutOff() && ctx.Value(http.ServerContextKey) == nil:
+	case (s.member.CutOff() || s.election.lost()) && ctx.Value(http.ServerContextKey) == nil:
 		// It may be a reconcile's, under another context. That of a request to a webhook is not.
 		return errFenced
 	default:

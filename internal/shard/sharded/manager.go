@@ -2,6 +2,7 @@ package sharded
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -138,21 +139,50 @@ func (m shardManager) Add(r manager.Runnable) error {
 	if insides.Is[reconcile.Request](r) && (!everywhere || noneElected(m.GetControllerOptions())) {
 		return Add(m.shard, r, nil, func(req reconcile.Request) client.ObjectKey { return req.NamespacedName })
 	}
+	if s := m.shard; needsLeader(r) {
+		name, isController := insides.NameOf(r)
+		s.log.Info("This runs on one shard only. What it keeps in memory, the others do not have", "runnable", name)
+		if isController {
+			s.mu.Lock()
+			s.singletons = append(s.singletons, &controller{name: name, late: s.started})
+			s.mu.Unlock()
+		}
+	}
 	return m.shard.addUnsharded(r)
+}
+
+// Start returns as soon as the lock is lost, so that the process ends before a leader starts.
+func (m shardManager) Start(ctx context.Context) error {
+	m.shard.markStarted()
+	ended := make(chan error, 1)
+	go func() { ended <- m.Manager.Start(ctx) }()
+	select {
+	case err := <-ended:
+		return err
+	case <-m.shard.election.abandoned.Done():
+		return errLockLost
+	}
 }
 
 func noneElected(c ctrlconfig.Controller) bool { return !ptr.Deref(c.NeedLeaderElection, true) }
 
-func (s *Shard) addUnsharded(r manager.Runnable) error {
+func needsLeader(r manager.Runnable) bool {
 	elected, says := r.(manager.LeaderElectionRunnable)
 	_, isCache := r.(interface{ GetCache() cache.Cache })
-	if !isCache && (!says || elected.NeedLeaderElection()) {
+	return !isCache && (!says || elected.NeedLeaderElection())
+}
+
+func (s *Shard) addUnsharded(r manager.Runnable) error {
+	if needsLeader(r) {
 		s.election.singletons.Need()
 	}
 	return s.mgr.Add(r)
 }
 
 func (m shardManager) Elected() <-chan struct{} {
+	m.shard.election.asked.Do(func() {
+		m.shard.log.Info("The program waits for Elected, which happens on one shard only", "caller", router.Caller())
+	})
 	m.shard.election.singletons.Need()
 	return m.Manager.Elected()
 }

@@ -53,9 +53,10 @@ type Shard struct {
 	mu    sync.Mutex
 	grant membership.Grant
 	// inUse is the layout that the holdings go by.
-	inUse  *layout.Layout
-	serves protocol.Serves
-	// added are the controllers that wait for the start. launch takes its place then.
+	inUse   *layout.Layout
+	serves  protocol.Serves
+	started bool
+	// added are the controllers that wait for the first layout. launch takes its place then.
 	added  []*controller
 	launch func(*controller)
 	// sorted says that the controllers from before the start are among the two below.
