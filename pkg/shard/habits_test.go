@@ -37,9 +37,9 @@ import (
 // wrappedBuilder is the habit of wrapping controller-runtime's builder in a type of one's own.
 type wrappedBuilder struct{ *builder.Builder }
 
-var _ = Describe("An operator that", func() {
-	done := func(err error) (ctrl.Result, error) { return ctrl.Result{}, client.IgnoreNotFound(err) }
+func done(err error) (ctrl.Result, error) { return ctrl.Result{}, client.IgnoreNotFound(err) } //nolint:unparam // It is what a reconciler returns.
 
+var _ = Describe("An operator that", func() {
 	Describe("is confined to a namespace leaves the others alone", compared(0, func(d *deployment) int {
 		other := d.namespace(d.name + "-other")
 		foreign := create(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: other.Name, Name: "foreign"}})

@@ -47,7 +47,7 @@ var _ = Describe("NewManager", func() {
 			o.Client.Cache = &client.CacheOptions{EnableReadYourWritesConsistency: new(true)}
 		}, "EnableReadYourWritesConsistency"),
 		Entry(nil, func(o *ctrl.Options, _ *shard.Options) {
-			o.LeaderElection, o.LeaderElectionResourceLockInterface = true, &resourcelock.MultiLock{}
+			o.LeaderElection, o.LeaderElectionResourceLockInterface = true, struct{ resourcelock.Interface }{}
 		}, "LeaderElectionResourceLockInterface"),
 		Entry(nil, func(o *ctrl.Options, _ *shard.Options) {
 			o.NewCache = func(config *rest.Config, _ cache.Options) (cache.Cache, error) {

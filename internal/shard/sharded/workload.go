@@ -43,12 +43,12 @@ func (s *Shard) layoutChanged(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	before := s.inUse
-	s.inUse = now
-	s.assignLocked()
 	// What was dropped under the old rules gives no further event.
 	if slices.ContainsFunc(s.controllers, func(c *controller) bool { return c.gated && !before.SameRules(now, c.kind) }) {
 		s.holdings.Reload()
 	}
+	s.inUse = now
+	s.assignLocked()
 	s.checkSortingLocked(now)
 	s.countServedLocked()
 	return err
