@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unique"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -49,6 +50,20 @@ type labelList struct {
 
 var noLabels unique.Handle[labelList]
 
+// recent has a list for each partition, which unique.Make would take several times as long to find.
+var recent [1024]atomic.Pointer[unique.Handle[labelList]]
+
+func intern(list labelList) unique.Handle[labelList] {
+	n, _ := strconv.ParseUint(list.value, 10, 16)
+	p := int(n) % len(recent)
+	if known := recent[p].Load(); known != nil && known.Value() == list {
+		return *known
+	}
+	made := unique.Make(list)
+	recent[p].Store(&made)
+	return made
+}
+
 // mark says that an object of this name, of whatever kind, was seen with a hidden label.
 type mark struct {
 	namespace, name string
@@ -89,10 +104,14 @@ func (h *Hider) remember(obj metav1.Object, labels unique.Handle[labelList], cac
 		h.marks[index] |= mask
 	}
 	// A watch lags behind the responses to writes, and only the newest version can be written to.
-	if known := h.entry(key); known.version > seen.version {
+	known, isCached := h.cached[key]
+	if !isCached {
+		known = h.entry(key)
+	}
+	if known.version > seen.version {
 		seen = known
 	}
-	if _, ok := h.cached[key]; ok || cached {
+	if isCached || cached {
 		if h.cached == nil {
 			h.cached = map[uint64]entry{}
 		}
@@ -147,7 +166,7 @@ func take(obj metav1.Object) unique.Handle[labelList] {
 	taken, labels := noLabels, obj.GetLabels()
 	for key, value := range labels {
 		if strings.HasPrefix(key, prefix) {
-			taken = unique.Make(labelList{key, value, taken})
+			taken = intern(labelList{key, value, taken})
 			delete(labels, key)
 		}
 	}
