@@ -17,7 +17,7 @@ type lesser struct {
 	overdue bool
 }
 
-// demoteLesser gives the lesser shards nothing more, and after a grace takes what they have. The grace
+// demoteLesser lets the lesser shards keep an even share at most, and after a grace takes that too. The grace
 // is two lease durations for each of them that a better shard must stand in for, so that the first new
 // shard of a rolling update is not handed the whole ring just before its peers arrive.
 func (r *Ring) demoteLesser(now time.Time) {
@@ -54,9 +54,12 @@ func (r *Ring) demoteLesser(now time.Time) {
 		}
 		grace := 2 * m.Duration() * time.Duration((len(r.lesser)+better-1)/better)
 		l.overdue = l.overdue || r.alarm.Reached(now, l.since.Add(grace))
-		r.lesser[m.Lease().UID], r.roles[m] = l, planner.Frozen
-		if l.overdue {
+		r.lesser[m.Lease().UID] = l
+		switch even := (r.table.Partitions + len(saying) - 1) / len(saying); {
+		case l.overdue:
 			r.roles[m] = planner.Leaving
+		case m.Row == nil || m.Row.Granted.Len() <= even:
+			r.roles[m] = planner.Frozen
 		}
 	}
 }

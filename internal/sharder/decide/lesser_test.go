@@ -49,7 +49,7 @@ func TestFirstShardOfARolloutIsNotHandedTheRing(t *testing.T) {
 	f.pass(time.Second)
 	f.start("d", serves(1, "x", "y"))
 	f.pass(5 * leaseDuration)
-	f.expect("a=4 b=4 c=4", ReasonShardServesFewer, "a, b, c")
+	f.expect("a=3 b=3 c=3 d=3", ReasonShardServesFewer, "a, b, c")
 	a.Holder = ""
 	f.start("e", serves(1, "x", "y"))
 	f.pass(time.Second)
