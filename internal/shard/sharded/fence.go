@@ -39,13 +39,13 @@ func (t fencedTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	w, err := t.shard.holdings.BeginWrite(req.Context())
 	if err != nil {
-		return refuse(req, err)
+		return nil, refuse(req, err)
 	}
 	end := w.End
 	defer func() { end() }()
 	// A request that is cancelled before it is sent is not in doubt.
 	if err := cmp.Or(req.Context().Err(), t.shard.mayWrite(req.Context())); err != nil {
-		return refuse(req, err)
+		return nil, refuse(req, err)
 	}
 	// The request may wait below, for a connection say, and its own context may never end.
 	ctx, cancel := context.WithCancelCause(req.Context())
@@ -105,11 +105,11 @@ func (s *Shard) mayWrite(ctx context.Context) error {
 	}
 }
 
-func refuse(req *http.Request, cause error) (*http.Response, error) {
+func refuse(req *http.Request, cause error) error {
 	if req.Body != nil {
 		_ = req.Body.Close()
 	}
-	return nil, fmt.Errorf("write refused: %w", cause)
+	return fmt.Errorf("write refused: %w", cause)
 }
 
 func (t fencedTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
