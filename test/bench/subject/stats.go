@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"os"
 	"regexp"
 	"runtime"
 	"strings"
@@ -98,8 +97,10 @@ func (r *recorder) take() Stats {
 const lastWordsPrefix = "\nfinal stats: "
 
 func (r *recorder) printLastWords() error {
-	fmt.Print(lastWordsPrefix)
-	return json.NewEncoder(os.Stdout).Encode(r.take())
+	text, err := json.Marshal(r.take())
+	// In one write, since the manager may still be logging to the same file.
+	fmt.Printf("%s%s\n", lastWordsPrefix, text)
+	return err
 }
 
 // LastWords reads the Stats that a subject prints as it exits.
