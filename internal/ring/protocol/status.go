@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 )
@@ -19,4 +20,10 @@ func HandingOver(ring *v1alpha1.ControllerRing) bool {
 	}
 	balanced := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionBalanced)
 	return balanced != nil && (balanced.Reason == ReasonHandingOver || balanced.Reason == ReasonShardStopping)
+}
+
+// Ready reports whether the ring is Ready for its present spec. With cache Share, its objects are then labelled.
+func Ready(ring *v1alpha1.ControllerRing) bool {
+	ready := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionReady)
+	return ready != nil && ready.Status == metav1.ConditionTrue && ready.ObservedGeneration == ring.Generation
 }

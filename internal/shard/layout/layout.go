@@ -4,7 +4,6 @@ package layout
 import (
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -13,6 +12,7 @@ import (
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/placement"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
 // Layout is not changed once it is published.
@@ -65,8 +65,7 @@ func next(previous *Layout, ring *v1alpha1.ControllerRing, resolved *placement.R
 	for _, kind := range resolved.Kinds {
 		l.resources.Insert(kind.Resource.GroupResource())
 	}
-	ready := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionReady)
-	if previous == nil || l.Whole || ready != nil && ready.Status == metav1.ConditionTrue && ready.ObservedGeneration == ring.Generation {
+	if previous == nil || l.Whole || protocol.Ready(ring) {
 		return l
 	}
 	for _, kind := range resolved.Kinds {

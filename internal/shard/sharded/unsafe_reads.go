@@ -29,12 +29,11 @@ type unsafeReads struct{ logged sync.Map }
 // checkList counts a List that Share could answer differently. It goes by the reconcile's partition and
 // not by the shard's, so that a single shard can tell.
 func (s *Shard) checkList(ctx context.Context, listed schema.GroupKind, list client.ObjectList) {
-	work, shared := holdings.Of(ctx), *s.layouts.Current().Ring
+	work, shared := holdings.Of(ctx), s.layouts.Current().InMode(false)
 	kind := shared.Kind(listed)
 	if work == nil || kind == nil {
 		return
 	}
-	shared.Whole = false
 	var outside client.Object
 	_ = meta.EachListItem(list, func(item runtime.Object) error {
 		obj := item.(client.Object)

@@ -3,10 +3,8 @@ package decide
 import (
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/shardlease/liveness"
 )
 
@@ -34,18 +32,13 @@ func (r *Ring) cacheChange() cacheChange {
 	switch whole := r.ring.Spec.Cache == v1alpha1.CacheWhole; {
 	case whole == r.table.Whole:
 		return noChange
-	case !whole && !labelled(r.ring):
+	case !whole && !protocol.Ready(r.ring):
 		return changeWaitsForLabels
 	case whole && !slices.ContainsFunc(members, able) && slices.ContainsFunc(members, working):
 		return changeWaitsForShard
 	default:
 		return changeUnderWay
 	}
-}
-
-func labelled(ring *v1alpha1.ControllerRing) bool {
-	ready := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionReady)
-	return ready != nil && ready.Status == metav1.ConditionTrue && ready.ObservedGeneration == ring.Generation
 }
 
 // explainWait says why the change has not begun.
