@@ -12,7 +12,8 @@ const (
 	ConditionReady = "Ready"
 	// ConditionBalanced is true when every partition is held by its intended shard.
 	ConditionBalanced = "Balanced"
-	// ConditionServing is true when every shard that holds partitions reconciles every main resource.
+	// ConditionServing is true when every partition is open, on a shard that has a controller for every
+	// main resource and keeps up with its work.
 	ConditionServing = "Serving"
 )
 
@@ -148,6 +149,14 @@ type ControllerRingSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) <= duration('1h')",message="must be a duration from 0s to 1h with its unit, such as 5s"
 	// +optional
 	RebalanceDelay *metav1.Duration `json:"rebalanceDelay,omitempty"`
+
+	// maxWait is how long a change may wait for its reconcile to start before the Serving condition
+	// turns false. It changes nothing in how the shards work. Unset means 1m.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s') && duration(self) <= duration('24h')",message="must be a duration from 1s to 24h with its unit, such as 5m"
+	// +optional
+	MaxWait *metav1.Duration `json:"maxWait,omitempty"`
 }
 
 // ControllerRingStatus is what the sharder last saw of a ring.
@@ -173,7 +182,7 @@ type ControllerRingStatus struct {
 	LabelledResources []string `json:"labelledResources,omitempty"`
 
 	// conditions are Ready (the resources exist, and any webhook and labels are in place), Balanced
-	// (every partition is held by its intended shard) and Serving (those shards reconcile every main resource).
+	// (every partition is held by its intended shard) and Serving (those shards reconcile every main resource, and keep up).
 	// +listType=map
 	// +listMapKey=type
 	// +kubebuilder:validation:MaxItems=8

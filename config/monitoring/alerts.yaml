@@ -21,7 +21,14 @@ spec:
       labels:
         severity: critical
       annotations:
-        summary: A shard of ring {{ $labels.ring }} has no controller for some of its objects, so they are not reconciled.
+        summary: Some objects of ring {{ $labels.ring }} are not reconciled, or too late. Its Serving condition gives the shard, the cause and the fix.
+    - alert: RingshardNotReady
+      expr: max by (ring) (ringshard_ring_ready) == 0
+      for: 30m
+      labels:
+        severity: warning
+      annotations:
+        summary: Some objects of ring {{ $labels.ring }} may be seen by no shard. Its Ready condition gives the cause and the fix.
     - alert: RingshardHandoverStuck
       expr: max by (ring) (ringshard_ring_oldest_handover_seconds) > 120
       for: 3m

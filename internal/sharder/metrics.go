@@ -25,13 +25,10 @@ var gauges = []struct {
 		func(s *decide.Status) float64 { return float64(s.Moving) }},
 	{describe("partitions_unowned", "Partitions that have no shard, or one that has gone silent."),
 		func(s *decide.Status) float64 { return float64(s.Unowned) }},
-	{describe("serving", "1 if the Serving condition is true: live shards hold partitions, and none of them lacks a controller."),
-		func(s *decide.Status) float64 {
-			if s.ServingReason == decide.ReasonServing {
-				return 1
-			}
-			return 0
-		}},
+	{describe("ready", "1 if the Ready condition is true for the ring's present spec."),
+		func(s *decide.Status) float64 { return oneIf(s.Ready) }},
+	{describe("serving", "1 if the Serving condition is true: every partition is served by a shard that keeps up."),
+		func(s *decide.Status) float64 { return oneIf(s.Serving()) }},
 	{describe("oldest_handover_seconds", "Age of the oldest hand-over in progress, or 0."),
 		func(s *decide.Status) float64 {
 			if s.MovingSince.IsZero() {
@@ -39,6 +36,13 @@ var gauges = []struct {
 			}
 			return time.Since(s.MovingSince).Seconds()
 		}},
+}
+
+func oneIf(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
 }
 
 func describe(name, help string) *prometheus.Desc {

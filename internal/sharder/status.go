@@ -94,7 +94,7 @@ func (w *statusWriter) Reconcile(ctx context.Context, req reconcile.Request) (re
 		return *meta.FindStatusCondition(ring.Status.Conditions, kind)
 	}
 	balanced := set(v1alpha1.ConditionBalanced, want.Reason == decide.ReasonBalanced, want.Reason, want.Message)
-	serving := set(v1alpha1.ConditionServing, want.ServingReason == decide.ReasonServing, want.ServingReason, want.ServingMessage)
+	serving := set(v1alpha1.ConditionServing, want.Serving(), want.ServingReason, want.ServingMessage)
 	if !changed && int(ring.Status.Shards) == want.Shards && int(ring.Status.AvailableShards) == want.AvailableShards {
 		return reconcile.Result{}, nil
 	}

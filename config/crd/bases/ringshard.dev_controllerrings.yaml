@@ -105,6 +105,17 @@ spec:
                 maximum: 1024
                 minimum: 1
                 type: integer
+              maxWait:
+                description: |-
+                  maxWait is how long a change may wait for its reconcile to start before the Serving condition
+                  turns false. It changes nothing in how the shards work. Unset means 1m.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration from 1s to 24h with its unit, such as
+                    5m
+                  rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                    >= duration('1s') && duration(self) <= duration('24h')
               namespaceSelector:
                 description: |-
                   namespaceSelector limits the ring to the objects in matching namespaces, and to matching
@@ -348,7 +359,7 @@ spec:
               conditions:
                 description: |-
                   conditions are Ready (the resources exist, and any webhook and labels are in place), Balanced
-                  (every partition is held by its intended shard) and Serving (those shards reconcile every main resource).
+                  (every partition is held by its intended shard) and Serving (those shards reconcile every main resource, and keep up).
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -36,6 +36,7 @@ type Report struct {
 
 	// Serves is zero for a shard that does not say.
 	Serves Serves `json:"serves,omitzero"`
+	Health Health `json:"health,omitzero"`
 }
 
 // String returns the value of AnnotationReport.

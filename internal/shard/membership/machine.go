@@ -304,7 +304,9 @@ func (m *Machine) report() protocol.Report {
 		Leaving:      m.current != nil && m.current.leaving,
 		Whole:        m.opts.Whole,
 		Serves:       m.progress.Serves,
+		Health:       m.progress.Health,
 	}
+	report.Health.Fenced = m.grant.Fenced
 	if m.grant.Whole && len(m.progress.Written) <= protocol.MaxWritten {
 		report.Written, report.Accounted = m.progress.Written, m.accounted
 	}

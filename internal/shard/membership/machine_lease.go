@@ -164,6 +164,7 @@ func (m *Machine) hasNews() bool {
 	}
 	written.Generation, written.Step = report.Generation, report.Step
 	written.Written, written.Accounted = report.Written, report.Accounted
+	written.Health.Cache, written.Health.Queue = report.Health.Cache, report.Health.Queue
 	return written != report
 }
 

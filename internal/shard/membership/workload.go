@@ -37,6 +37,8 @@ type Progress struct {
 	// Written covers every write whose work is no longer Busy. It is for a Whole ring only.
 	Written protocol.Written
 	Serves  protocol.Serves
+	// Health goes out with the next renewal. Its Fenced is not the workload's to set.
+	Health protocol.Health
 }
 
 // Standby marks a reason for not working that is no fault, so that the process counts as ready.

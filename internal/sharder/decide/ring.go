@@ -41,6 +41,7 @@ type Ring struct {
 
 	first     firstRead
 	handovers handovers
+	service   service
 	// stepDue is when the next step of a move waits no longer. It is zero while none waits.
 	stepDue time.Time
 	// lastStopping is when a leaver was last seen working on.

@@ -47,6 +47,8 @@ type Status struct {
 	Reason, Message string
 	// ServingReason and ServingMessage are those of the Serving condition.
 	ServingReason, ServingMessage string
+	// Ready is the Ready condition, which another controller writes.
+	Ready bool
 }
 
 // survey sorts a ring's partitions and members by what they wait for.
@@ -59,7 +61,7 @@ type survey struct {
 }
 
 func (r *Ring) status(now time.Time, unwritten bool, plan *planner.Plan) (*Status, []time.Duration) {
-	s := &Status{RingUID: r.ring.UID, Generation: r.ring.Generation}
+	s := &Status{RingUID: r.ring.UID, Generation: r.ring.Generation, Ready: protocol.Ready(r.ring)}
 	writeErr := cmp.Or(r.retry[CreateTable].err, r.retry[DeleteTable].err)
 	if !r.table.Serves(r.ring) {
 		if writeErr == nil {
@@ -102,7 +104,7 @@ func (r *Ring) status(now time.Time, unwritten bool, plan *planner.Plan) (*Statu
 		s.Message += " These shards serve fewer main resources than another, so they get no partitions and lose those they have: " +
 			list(v.lesser) + ". Run the same controllers on every shard."
 	}
-	s.ServingReason, s.ServingMessage = serving(r.servers())
+	r.judgeServing(now, s, &v)
 	if len(v.broken) > 0 {
 		s.Message += " Leases that do not follow the protocol: " + list(v.broken) + "."
 	}

@@ -16,12 +16,12 @@ tests:
       exp_annotations: {summary: "512 partitions of ring empty have no shard, so their objects are not reconciled."}
   - {alertname: RingshardPartitionsUnowned, eval_time: 10m}
 
-- name: a controller is missing for good, and not just during a rollout; a ring without shards has another alert
+- name: a ring is not served for good, and not just at each step of a long rollout; a ring without shards has another alert
   interval: 1m
   input_series:
   - {series: 'ringshard_ring_serving{ring="gap"}', values: 1 0x10}
   - {series: 'ringshard_ring_partitions_held{ring="gap"}', values: 1024x11}
-  - {series: 'ringshard_ring_serving{ring="rollout"}', values: 1 0x3 1x6}
+  - {series: 'ringshard_ring_serving{ring="rollout"}', values: 1 0x3 1 0x3 1 0}
   - {series: 'ringshard_ring_partitions_held{ring="rollout"}', values: 1024x11}
   - {series: 'ringshard_ring_serving{ring="empty"}', values: 0x11}
   - {series: 'ringshard_ring_partitions_held{ring="empty"}', values: 0x11}
@@ -31,7 +31,20 @@ tests:
     eval_time: 7m
     exp_alerts:
     - exp_labels: {ring: gap, severity: critical}
-      exp_annotations: {summary: "A shard of ring gap has no controller for some of its objects, so they are not reconciled."}
+      exp_annotations: {summary: "Some objects of ring gap are not reconciled, or too late. Its Serving condition gives the shard, the cause and the fix."}
+
+- name: a ring stays unready; labelling after an edit is not that
+  interval: 1m
+  input_series:
+  - {series: 'ringshard_ring_ready{ring="typo"}', values: 1 0x40}
+  - {series: 'ringshard_ring_ready{ring="edited"}', values: 1 0x20 1x20}
+  alert_rule_test:
+  - {alertname: RingshardNotReady, eval_time: 20m}
+  - alertname: RingshardNotReady
+    eval_time: 35m
+    exp_alerts:
+    - exp_labels: {ring: typo, severity: warning}
+      exp_annotations: {summary: Some objects of ring typo may be seen by no shard. Its Ready condition gives the cause and the fix.}
 
 - name: many short hand-overs are not one that is stuck
   interval: 1m
