@@ -51,6 +51,14 @@ func NewDelay(age time.Duration, what string) Delay {
 // Age returns how long the delay has lasted.
 func (d Delay) Age() time.Duration { return time.Duration(d.Seconds) * time.Second }
 
+// OrLonger returns the longer of the two. A tie goes by the text, so that the answer does not change.
+func (d Delay) OrLonger(other Delay) Delay {
+	if other.Seconds > d.Seconds || other.Seconds == d.Seconds && other.What < d.What {
+		return other
+	}
+	return d
+}
+
 // Patience is how long things may take before a ring is not Serving.
 type Patience struct {
 	// Queue is for a request. Outage is for a partition that is not open and for a cache that is cut

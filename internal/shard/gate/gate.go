@@ -79,6 +79,7 @@ type Gate[R comparable] struct {
 	// an object that does not exist, which no replay would bring up.
 	initial map[R]struct{}
 	started bool
+	waits   waits[R]
 }
 
 // New returns a Gate that the Holdings know.
@@ -120,7 +121,8 @@ func (g *Gate[R]) Reconcile(ctx context.Context, req R) (result reconcile.Result
 		return result, fmt.Errorf("checking whether an object that is not cached was deleted: %w", err)
 	case presence == Coming:
 		return reconcile.Result{RequeueAfter: recheckPeriod}, nil
-	case presence == Elsewhere:
+	}
+	if g.endWait(req); presence == Elsewhere {
 		logf.FromContext(ctx).V(1).Info("Skipping an object that is not this shard's")
 		if g.untrack(key).reconciled && g.left != nil {
 			g.left.ObjectLeft(ctx, reconcile.Request{NamespacedName: key})

@@ -72,8 +72,10 @@ func (q *queue[R]) AddWithOpts(opts priorityqueue.AddOpts, reqs ...R) {
 // admitLocked drops, parks or queues a request.
 func (g *Gate[R]) admitLocked(opts priorityqueue.AddOpts, req R, key client.ObjectKey) {
 	p, known := g.partitionLocked(key)
+	g.waits.begin(time.Now(), req, p, opts)
 	switch state := g.Holdings.State(); {
 	case !known || !state.Held.Has(p):
+		delete(g.waits.requests, req)
 		g.queue.dropped.Inc()
 		g.queue.Forget(req)
 		if known && !g.started {

@@ -130,6 +130,7 @@ func (g *Gate[R]) Leave(drained partition.Set) map[int]func(context.Context) {
 			g.unparkLocked(req)
 		}
 	}
+	g.waits.leave(drained)
 	left := map[int][]client.ObjectKey{}
 	maps.DeleteFunc(g.tracked, func(key client.ObjectKey, t tracking) bool {
 		p := int(t.partition)

@@ -36,6 +36,9 @@ func (s *Singletons) Beside(leader *resourcelock.LeaseLock) {
 // Need says that there is something to run as leader.
 func (s *Singletons) Need() { s.needed.Store(true) }
 
+// Needed reports whether Need has been called.
+func (s *Singletons) Needed() bool { return s.needed.Load() }
+
 // Elected reports whether this process has ever been the leader.
 func (s *Singletons) Elected() bool { return s.elected.Load() }
 

@@ -33,12 +33,17 @@ type listener struct {
 
 	mu      sync.Mutex
 	pending []notification
+	// pendingSince is when the first of those came, and runningSince the same for those that the handler is being given.
+	pendingSince, runningSince time.Time
 	// closed makes run return once nothing is pending.
 	closed bool
 }
 
 func (l *listener) push(n notification) {
 	l.mu.Lock()
+	if len(l.pending) == 0 {
+		l.pendingSince = time.Now()
+	}
 	l.pending = append(l.pending, n)
 	l.mu.Unlock()
 	wakeup.Send(l.wake)
@@ -64,7 +69,7 @@ func (l *listener) run(ctx context.Context, resync func(*listener)) {
 	for {
 		l.mu.Lock()
 		batch, closed := l.pending, l.closed
-		l.pending = nil
+		l.pending, l.pendingSince, l.runningSince = nil, time.Time{}, l.pendingSince
 		l.mu.Unlock()
 		for _, notify := range batch {
 			notify(l.handler)
@@ -72,6 +77,9 @@ func (l *listener) run(ctx context.Context, resync func(*listener)) {
 		if closed {
 			return
 		}
+		l.mu.Lock()
+		l.runningSince = time.Time{}
+		l.mu.Unlock()
 		select {
 		case <-ctx.Done():
 			return

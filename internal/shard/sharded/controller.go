@@ -40,6 +40,8 @@ type controller struct {
 	watches func() (sources int, _ []insides.Watch, _ error)
 	// warmUp puts the gate around its queue, and starts its sources.
 	warmUp func(context.Context) error
+	// waited is the gate's, once the controller has synced.
+	waited func() time.Duration
 
 	// These are set when it is sorted. example is nil if its requests are not known to be for one kind.
 	example  client.Object
@@ -117,6 +119,7 @@ func warmUp[R comparable](ctx context.Context, c *controller, opened *insides.Co
 		Ring: s.identity.Ring, Holdings: s.holdings, Objects: objects{s, key}, Reconciler: *opened.Do,
 		Key: keyOf, Writable: s.member.Writable, Context: c.context,
 	})
+	c.waited = g.Waited
 	newQueue := *opened.NewQueue
 	*opened.Do, *opened.EnableWarmup = g, new(true)
 	*opened.NewQueue = func(name string, limiter workqueue.TypedRateLimiter[R]) workqueue.TypedRateLimitingInterface[R] {

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
+	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/shard/layout"
 )
@@ -101,6 +102,7 @@ func (s *Shard) sort(c *controller) bool {
 	sharded := !c.inferred || c.example != nil && s.layouts.Current().Lists(c.resource)
 	if sharded {
 		s.controllers = append(s.controllers, c)
+		s.countServedLocked()
 	} else {
 		s.singletons = append(s.singletons, c)
 	}
@@ -163,14 +165,27 @@ func (s *Shard) countServedLocked() {
 	for _, c := range s.controllers {
 		working[c.kind] = working[c.kind] || c.synced
 	}
-	var served, missing []string
+	var served, missing, idle []string
+	found := map[schema.GroupResource]bool{}
 	for _, kind := range s.inUse.Kinds {
+		found[kind.Resource.GroupResource()] = true
+		works, added := working[kind.GroupKind]
 		switch resource := kind.Resource.GroupResource().String(); {
-		case kind.Main && working[kind.GroupKind]:
+		case !kind.Main:
+		case works:
 			served = append(served, resource)
-		case kind.Main && !kind.Implied:
+		case kind.Implied && !added:
+			idle = append(idle, resource)
+		default:
 			missing = append(missing, resource)
 		}
 	}
+	// A name that cannot be looked up may be a slip for a resource that is then not reconciled.
+	for _, listed := range s.inUse.Source.Spec.Resources {
+		if resource := (schema.GroupResource(listed.GroupResource)); listed.Resource != v1alpha1.AllResources && !found[resource] {
+			missing = append(missing, resource.String())
+		}
+	}
 	s.serves = protocol.NewServes(s.inUse.Source.Generation, served, missing)
+	s.serves.Idle = protocol.NameSome(idle)
 }

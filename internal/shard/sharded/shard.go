@@ -55,6 +55,7 @@ type Shard struct {
 	// inUse is the layout that the holdings go by.
 	inUse   *layout.Layout
 	serves  protocol.Serves
+	health  protocol.Health
 	started bool
 	// added are the controllers that wait for the first layout. launch takes its place then.
 	added  []*controller
