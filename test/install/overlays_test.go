@@ -13,6 +13,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+	flowcontrolv1 "k8s.io/api/flowcontrol/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,6 +44,14 @@ func may(ctx context.Context, d *appsv1.Deployment, verb, resource, namespace st
 		err := cluster.Client.Create(ctx, review)
 		return review.Status.Allowed, err
 	}
+}
+
+// expectFlowSchema checks that the one FlowSchema among the objects is for the Deployment's pods.
+func expectFlowSchema(objects []*unstructured.Unstructured, d *appsv1.Deployment) {
+	GinkgoHelper()
+	account := &flowcontrolv1.ServiceAccountSubject{Namespace: d.Namespace, Name: d.Spec.Template.Spec.ServiceAccountName}
+	Expect(ofKind[flowcontrolv1.FlowSchema](objects, "FlowSchema")).To(ConsistOf(
+		HaveField("Spec.Rules", ConsistOf(HaveField("Subjects", ConsistOf(HaveField("ServiceAccount", account)))))))
 }
 
 var _ = Describe("The overlay", func() {
@@ -81,6 +90,8 @@ var _ = Describe("The overlay", func() {
 				Expect(container.Args).To(ContainElement("--metrics-secure"))
 			})
 
+			It("keeps its Leases out of the queue of its other requests", func() { expectFlowSchema(objects, deployment) })
+
 			It("points its Services at ports of its pods", func() {
 				for _, service := range ofKind[corev1.Service](objects, "Service") {
 					Expect(labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(deployment.Spec.Template.Labels))).To(BeTrue())
@@ -115,6 +126,12 @@ var _ = Describe("config/default", func() {
 })
 
 var _ = Describe("The components", func() {
+	It("give a supervised program a FlowSchema", func(ctx SpecContext) {
+		objects := render("config/examples/reloader")
+		apply(ctx, objects)
+		expectFlowSchema(objects, ofKind[appsv1.Deployment](objects, "Deployment")[0])
+	})
+
 	It("make an existing operator a shard that scales", func(ctx SpecContext) {
 		objects := render("test/install/testdata/operator")
 		apply(ctx, objects)

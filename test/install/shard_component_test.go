@@ -44,6 +44,7 @@ var _ = Describe("The shard component, in a project whose names are not Kubebuil
 		operator, database := deployments(objects)
 
 		Expect(operator.Namespace).To(Equal(namespace))
+		expectFlowSchema(objects, operator)
 		Eventually(may(ctx, operator, "update", "leases.coordination.k8s.io", namespace)).Should(BeTrue())
 		Eventually(may(ctx, operator, "watch", "ringassignments.ringshard.dev", "")).Should(BeTrue())
 		Expect(operator.Spec.Template.Spec.Containers).To(HaveExactElements(

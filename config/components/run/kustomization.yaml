@@ -5,6 +5,9 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
 - rbac.yaml
+- flow_schema.yaml
+configurations:
+- references.yaml
 patches:
 # A merge patch finds a container by its name, so the first one goes by "manager" while it is patched.
 - patch: |-
@@ -26,6 +29,8 @@ replacements:
     fieldPaths: [subjects.0.name]
   - select: {name: ringshard:run, kind: RoleBinding}
     fieldPaths: [subjects.0.name]
+  - select: {name: ringshard.run, kind: FlowSchema}
+    fieldPaths: [spec.rules.0.subjects.0.serviceAccount.name]
 # Named after the Deployment, so that two controllers do not overwrite each other's bindings.
 - source: {kind: Deployment, fieldPath: metadata.name}
   targets:
@@ -38,6 +43,9 @@ replacements:
   - select: {name: ringshard:run}
     fieldPaths: [metadata.name]
     options: *suffix
+  - select: {name: ringshard.run, kind: FlowSchema}
+    fieldPaths: [metadata.name]
+    options: {delimiter: ".", index: 1}
 images:
 - name: ringshard
   newName: localhost/ringshard/ringshard

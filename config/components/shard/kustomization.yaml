@@ -7,6 +7,9 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
 - rbac.yaml
+- flow_schema.yaml
+configurations:
+- references.yaml
 patches:
 # A merge patch finds a container by its name, so the first one has a known name while it is patched.
 # A replacement cannot select its source by label, but finds it by any name that it has had, and fails
@@ -30,6 +33,8 @@ replacements:
     fieldPaths: [subjects.0.name]
   - select: {kind: RoleBinding, name: ringshard:shard}
     fieldPaths: [subjects.0.name]
+  - select: {kind: FlowSchema, name: ringshard.shard}
+    fieldPaths: [spec.rules.0.subjects.0.serviceAccount.name]
 - source: {kind: Deployment, name: one-must-be-labelled-control-plane=controller-manager, fieldPath: metadata.namespace}
   targets:
   - select: {kind: ClusterRoleBinding, name: ringshard:shard}
@@ -38,9 +43,14 @@ replacements:
     fieldPaths: [subjects.0.namespace, metadata.namespace]
   - select: {kind: Role, name: shard, namespace: system}
     fieldPaths: [metadata.namespace]
+  - select: {kind: FlowSchema, name: ringshard.shard}
+    fieldPaths: [spec.rules.0.subjects.0.serviceAccount.namespace]
 # Named after the Deployment, so that two projects with no name prefix do not overwrite each other's bindings.
 - source: {kind: Deployment, name: one-must-be-labelled-control-plane=controller-manager, fieldPath: metadata.name}
   targets:
   - select: {name: ringshard:shard}
     fieldPaths: [metadata.name]
     options: {delimiter: ":", index: 2}
+  - select: {kind: FlowSchema, name: ringshard.shard}
+    fieldPaths: [metadata.name]
+    options: {delimiter: ".", index: 2}

@@ -7,6 +7,9 @@ resources:
 - ../../base
 - ../../rbac
 - webhook_service.yaml
+- flow_schema.yaml
+configurations:
+- references.yaml
 patches:
 - path: deployment_patch.yaml
   target:
