@@ -5,6 +5,7 @@ package holdings
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -25,7 +26,9 @@ func init() { metrics.Registry.MustRegister(openPartitions) }
 
 var (
 	errPartitionLost = errors.New("this shard is giving up the object's partition")
-	errAborted       = errors.New("this shard must stop work on the object's partition: its drain timed out, or its Lease was not renewed in time")
+	errAborted       = errors.New("this shard must stop work on the object's partition")
+	errDrainTimeout  = fmt.Errorf("%w: it was taken away, and the work has outlasted --drain-timeout", errAborted)
+	errFenced        = fmt.Errorf("%w: its Lease was lost, or that or the leader lock was not renewed in time", errAborted)
 )
 
 // phase is the stage that a stay is in. A stay only ever moves forward.
@@ -254,15 +257,19 @@ func (h *Holdings) Loaded() partition.Set {
 func (h *Holdings) Abort(partitions partition.Set) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	cause := errDrainTimeout
+	if h.grant.Fenced {
+		cause = errFenced
+	}
 	present := h.where(func(*stay) bool { return true })
 	for p := range present.Intersect(partitions).All() {
 		s := h.stays[p]
-		if s.work.cancel(errAborted); s.phase < draining {
+		if s.work.cancel(cause); s.phase < draining {
 			s.renew() // For when the fence lifts.
 		}
 	}
 	if present.Minus(partitions).Empty() {
-		h.anywhere.cancel(errAborted)
+		h.anywhere.cancel(cause)
 		h.anywhere = newLifetime(context.Background())
 	}
 }

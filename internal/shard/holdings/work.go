@@ -128,7 +128,7 @@ func (h *Holdings) BeginWrite(ctx context.Context) (Write, error) {
 	case by == nil || by.holdings != h:
 		return Write{Partitions: h.where(func(*stay) bool { return true }), Life: h.anywhere, End: func() {}}, nil
 	case errors.Is(context.Cause(by.life), errAborted):
-		return Write{}, errAborted
+		return Write{}, context.Cause(by.life)
 	case by.stay.work.Err() != nil:
 		return Write{}, context.Cause(by.stay.work)
 	default:

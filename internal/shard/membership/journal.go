@@ -35,7 +35,8 @@ func (j *journal) note(m *Machine, waiting error) {
 	if m.fences != j.fences {
 		j.fencesTotal.Add(float64(m.fences - j.fences))
 		j.fences = m.fences
-		j.log.Info("Fenced: all work is cancelled, since the Lease was lost or not renewed in time")
+		j.log.Info("Fenced: all work is cancelled, since the Lease was lost or not renewed in time. "+
+			"If renewals queue behind this shard's own writes, install its FlowSchema", "lastError", m.link.err)
 	}
 	if m.current != nil && m.current.lease.UID != j.lease {
 		j.lease = m.current.lease.UID
