@@ -330,7 +330,7 @@ func (m *Machine) stopped(now time.Time) bool {
 }
 
 // Waiting returns why the shard is not ready, or nil if it is. standby says that the
-// only cause is another process of the same name, or a Standby of the workload's.
+// only cause is the Lease of another process of the same name, or a Standby of the workload's.
 func (m *Machine) Waiting() (standby bool, why error) {
 	other := m.link.other
 	switch {
@@ -358,7 +358,7 @@ func (m *Machine) Waiting() (standby bool, why error) {
 	case other == nil:
 		return false, errors.New("the shard is joining")
 	case other.Ended():
-		return false, fmt.Errorf("the ended Lease %s/%s has yet to be removed: if this lasts, check that the sharder runs", other.Namespace, other.Name)
+		return true, fmt.Errorf("the ended Lease %s/%s has yet to be removed: if this lasts, check that the sharder runs", other.Namespace, other.Name)
 	default:
 		return true, fmt.Errorf("another process (%.300q) holds Lease %s/%s: this one takes over when that has stopped or expired", other.Holder, other.Namespace, other.Name)
 	}
