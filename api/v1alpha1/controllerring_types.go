@@ -39,6 +39,17 @@ const (
 	CacheWhole Cache = "Whole"
 )
 
+// BalanceBy names what the sharder evens out.
+// +kubebuilder:validation:Enum=Load;Count
+type BalanceBy string
+
+const (
+	// BalanceByLoad starts from the shares of BalanceByCount, and moves partitions away from a busy shard.
+	BalanceByLoad BalanceBy = "Load"
+	// BalanceByCount gives each shard a number of partitions in proportion to its weight.
+	BalanceByCount BalanceBy = "Count"
+)
+
 // AllResources stands for every resource of an API group. Only a main resource can have it.
 const AllResources = "*"
 
@@ -140,6 +151,12 @@ type ControllerRingSpec struct {
 	// +kubebuilder:validation:Maximum=1024
 	// +optional
 	MaxPartitionsPerShard *int32 `json:"maxPartitionsPerShard,omitempty"`
+
+	// balanceBy is what the shards should have equal amounts of, for equal weights. With Load, partitions
+	// move away from a shard that stays busier than the others. With Count, only their number matters.
+	// +kubebuilder:default=Load
+	// +optional
+	BalanceBy BalanceBy `json:"balanceBy,omitempty"`
 
 	// rebalanceDelay is how long a new shard waits before it takes partitions from live shards.
 	// Partitions that nobody holds go to it at once. The wait begins anew when a shard leaves in steps.

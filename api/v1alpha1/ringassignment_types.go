@@ -43,6 +43,19 @@ type ShardAssignment struct {
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	ReleasingSince int64 `json:"releasingSince,omitempty"`
+
+	// share is how many partitions the last balancing by load left the shard. The rows that have one
+	// divide their partitions in that proportion. Unset means a share by weight.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1024
+	// +optional
+	Share int32 `json:"share,omitempty"`
+
+	// incoming are the partitions that move to the shard for their load, and are not granted to it yet.
+	// +kubebuilder:validation:MaxLength=4096
+	// +kubebuilder:validation:Pattern=`^([0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*)?$`
+	// +optional
+	Incoming string `json:"incoming,omitempty"`
 }
 
 // The rule on cache stops a sharder from before that field, which would drop it under working shards.

@@ -48,6 +48,10 @@ With no partitions, it does not run. Its own leader election must be off.`,
 	flags.SetInterspersed(false)
 	flags.StringVar(&opts.Ring, "ring", "", "Name of the ControllerRing to join.")
 	flags.StringVar(&opts.Name, "shard-name", "", "Name of this shard, unique in the ring. The default is the host name.")
+	flags.Func("shard-weight", membership.WeightUsage, func(text string) (err error) {
+		opts.Weight, err = membership.ParseWeight(text)
+		return err
+	})
 	flags.DurationVar(&opts.LeaseDuration, "lease-duration", membership.DefaultLeaseDuration, "How long a silent shard keeps its partitions. The program is killed after two thirds of it.")
 	flags.DurationVar(&opts.DrainTimeout, "drain-timeout", membership.DefaultDrainTimeout, "Time from SIGTERM to SIGKILL when the program is stopped.")
 	flags.DurationVar(&opts.RestartDelay, "restart-delay", supervisor.DefaultRestartDelay,

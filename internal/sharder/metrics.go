@@ -51,6 +51,7 @@ func describe(name, help string) *prometheus.Desc {
 
 var ringMetrics = &collector{
 	statuses: map[string]*decide.Status{},
+	loads:    map[string][]decide.ShardLoad{},
 	handovers: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name:    "ringshard_ring_handover_duration_seconds",
 		Help:    "Time from the revocation or grant of a group of partitions until their new shards have reported them loaded.",
@@ -65,16 +66,17 @@ type collector struct {
 
 	mu       sync.Mutex
 	statuses map[string]*decide.Status
+	loads    map[string][]decide.ShardLoad
 }
 
-func (c *collector) set(ring string, status *decide.Status, handovers []time.Duration) {
+func (c *collector) set(ring string, d *decide.Decision) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	histogram := c.handovers.WithLabelValues(ring)
-	for _, took := range handovers {
+	for _, took := range d.Handovers {
 		histogram.Observe(took.Seconds())
 	}
-	c.statuses[ring] = status
+	c.statuses[ring], c.loads[ring] = d.Status, d.Loads
 }
 
 func (c *collector) forget(ring string) {
@@ -82,6 +84,7 @@ func (c *collector) forget(ring string) {
 	defer c.mu.Unlock()
 	c.handovers.DeleteLabelValues(ring)
 	delete(c.statuses, ring)
+	delete(c.loads, ring)
 }
 
 // Describe implements prometheus.Collector.
@@ -89,6 +92,7 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 	for _, g := range gauges {
 		out <- g.desc
 	}
+	describeLoads(out)
 }
 
 // Collect implements prometheus.Collector.
@@ -99,5 +103,6 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		for _, g := range gauges {
 			out <- prometheus.MustNewConstMetric(g.desc, prometheus.GaugeValue, g.value(status), ring)
 		}
+		collectLoads(out, ring, c.loads[ring])
 	}
 }

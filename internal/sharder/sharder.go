@@ -117,7 +117,7 @@ func (s *sharder) publish(ctx context.Context, name string, ring *v1alpha1.Contr
 	}
 	if d.Status != nil {
 		s.status.set(name, d.Status)
-		ringMetrics.set(name, d.Status, d.Handovers)
+		ringMetrics.set(name, d)
 	}
 	for _, event := range d.Events {
 		kind := corev1.EventTypeNormal

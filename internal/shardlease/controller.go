@@ -1,5 +1,5 @@
 // Package shardlease is the controller that decides which shards are alive, and evicts and removes
-// their Leases. It feeds a watch and live reads into package liveness, and carries out what that asks for.
+// their Leases. It feeds watches and live reads into package liveness, and carries out what that asks for.
 package shardlease
 
 import (
@@ -8,6 +8,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -27,19 +28,26 @@ const workers = 16
 
 // Controller keeps a liveness.Tracker for each ring.
 type Controller struct {
-	api client.Client
+	api  client.Client
+	pods coreclient.PodsGetter
 	// due feeds this controller's queue, and decided that of the controller which reads the trackers.
 	due, decided ringqueue.Trigger
 
-	// mu guards trackers and all that they hold. It is never held across I/O.
+	// mu guards the fields below and all that they hold. It is never held across I/O.
 	mu       sync.Mutex
 	trackers map[string]*liveness.Tracker
+	// watches end the watches of each ring's pods.
+	watches map[string]map[liveness.Witness]context.CancelFunc
 }
 
 // Add adds the controller to mgr, whose cache needs only the Leases that have a ring's label. api must
 // read live.
 func Add(mgr manager.Manager, api client.Client) (*Controller, error) {
-	c := &Controller{api: api, trackers: map[string]*liveness.Tracker{}}
+	pods, err := coreclient.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return nil, err
+	}
+	c := &Controller{api: api, pods: pods, trackers: map[string]*liveness.Tracker{}, watches: map[string]map[liveness.Witness]context.CancelFunc{}}
 	return c, builder.ControllerManagedBy(mgr).Named("shardlease").
 		WatchesRawSource(ringqueue.Watch(mgr.GetCache(), &coordinationv1.Lease{}, c.onLease)).
 		WatchesRawSource(&c.due).
@@ -88,7 +96,10 @@ func (c *Controller) Reconcile(ctx context.Context, ring reconcile.Request) (rec
 	for ctx.Err() == nil {
 		var req *liveness.Request
 		var wake time.Time
-		c.With(ring.Name, func(tracker *liveness.Tracker, now time.Time) { req, wake = tracker.Decide(now) })
+		c.With(ring.Name, func(tracker *liveness.Tracker, now time.Time) {
+			req, wake = tracker.Decide(now)
+			c.followPodsLocked(ctx, ring.Name, tracker.Witnesses())
+		})
 		c.decided.Add(ring.Name)
 		if req == nil {
 			return ringqueue.RequeueAt(wake), nil

@@ -35,6 +35,10 @@ type Options struct {
 	// GracefulShutdownTimeout and the pod's grace period.
 	DrainTimeout time.Duration
 
+	// Weight (RINGSHARD_SHARD_WEIGHT) scales this shard's share of the partitions and of the load, for a
+	// canary or a larger pod. It is from 1 to 10000, and the default is 100.
+	Weight int
+
 	// PrintRing (RINGSHARD_PRINT_RING) makes the manager's Start write the ControllerRing and the RBAC
 	// that its controllers need to standard output, and return without starting anything.
 	PrintRing bool
@@ -53,8 +57,8 @@ const (
 	drainTimeoutVariable  = "RINGSHARD_DRAIN_TIMEOUT"
 )
 
-// BindFlags adds --ring, --shard-name, --lease-duration, --drain-timeout and --print-ring to fs. Values
-// that are already set become the flags' defaults. A flag wins over the environment.
+// BindFlags adds --ring, --shard-name, --shard-weight, --lease-duration, --drain-timeout and --print-ring
+// to fs. Values that are already set become the flags' defaults. A flag wins over the environment.
 func (o *Options) BindFlags(fs *flag.FlagSet) {
 	unless := func(variable string, standard time.Duration) time.Duration {
 		if environment(variable) != "" {
@@ -66,6 +70,10 @@ func (o *Options) BindFlags(fs *flag.FlagSet) {
 		"The ControllerRing to join. If this and RINGSHARD_RING are empty, the controller runs unsharded.")
 	fs.StringVar(&o.Name, "shard-name", o.Name,
 		"This shard's name in the ring. The default is the host name.")
+	fs.Func("shard-weight", membership.WeightUsage, func(text string) (err error) {
+		o.Weight, err = membership.ParseWeight(text)
+		return err
+	})
 	fs.DurationVar(&o.LeaseDuration, "lease-duration", cmp.Or(o.LeaseDuration, unless(leaseDurationVariable, membership.DefaultLeaseDuration)),
 		"How long this shard's partitions wait for it when it stops answering. At most 2m.")
 	fs.DurationVar(&o.DrainTimeout, "drain-timeout", cmp.Or(o.DrainTimeout, unless(drainTimeoutVariable, membership.DefaultDrainTimeout)),
@@ -82,6 +90,7 @@ func (o *Options) fromEnvironment() error {
 	return errors.Join(
 		fill(&o.LeaseDuration, leaseDurationVariable, time.ParseDuration, "a duration with its unit, such as 15s"),
 		fill(&o.DrainTimeout, drainTimeoutVariable, time.ParseDuration, "a duration with its unit, such as 10s"),
+		fill(&o.Weight, "RINGSHARD_SHARD_WEIGHT", membership.ParseWeight, "a whole number from 1 to 10000"),
 		fill(&o.PrintRing, "RINGSHARD_PRINT_RING", strconv.ParseBool, "true or false"),
 	)
 }
@@ -102,7 +111,7 @@ func (o *Options) identity() (membership.Options, error) {
 		host, _ := os.Hostname()
 		return membership.Options{Name: cmp.Or(o.Name, host)}, nil
 	}
-	identity := membership.Options{Ring: o.Ring, Name: o.Name, LeaseDuration: o.LeaseDuration, DrainTimeout: o.DrainTimeout}
+	identity := membership.Options{Ring: o.Ring, Name: o.Name, LeaseDuration: o.LeaseDuration, DrainTimeout: o.DrainTimeout, Weight: o.Weight}
 	if err := identity.Complete(); err != nil {
 		return identity, fmt.Errorf("setting up a shard of ring %q: %w", o.Ring, err)
 	}

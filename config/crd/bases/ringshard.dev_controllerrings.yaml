@@ -75,6 +75,15 @@ spec:
           spec:
             description: spec says which objects the ring spreads, and how.
             properties:
+              balanceBy:
+                default: Load
+                description: |-
+                  balanceBy is what the shards should have equal amounts of, for equal weights. With Load, partitions
+                  move away from a shard that stays busier than the others. With Count, only their number matters.
+                enum:
+                - Load
+                - Count
+                type: string
               cache:
                 default: Share
                 description: |-

@@ -116,6 +116,12 @@ spec:
                       maxLength: 4096
                       pattern: ^([0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*)?$
                       type: string
+                    incoming:
+                      description: incoming are the partitions that move to the shard
+                        for their load, and are not granted to it yet.
+                      maxLength: 4096
+                      pattern: ^([0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*)?$
+                      type: string
                     leaseDurationSeconds:
                       description: leaseDurationSeconds is how long the row's partitions
                         must wait if the Lease goes missing.
@@ -144,6 +150,14 @@ spec:
                         releasingSince is the generation of the table that made the latest revocation. A report on
                         an older generation frees nothing.
                       format: int64
+                      minimum: 0
+                      type: integer
+                    share:
+                      description: |-
+                        share is how many partitions the last balancing by load left the shard. The rows that have one
+                        divide their partitions in that proportion. Unset means a share by weight.
+                      format: int32
+                      maximum: 1024
                       minimum: 0
                       type: integer
                   required:

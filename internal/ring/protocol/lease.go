@@ -39,6 +39,8 @@ const (
 	// EvictionUnresponsive is for a Lease that was renewed without the report that was due. Its
 	// holder may work on until its fence runs out.
 	EvictionUnresponsive Eviction = "Unresponsive"
+	// EvictionTerminated is for a Lease whose holder's container has terminated.
+	EvictionTerminated Eviction = "Terminated"
 )
 
 // The bounds of a shard's timing.

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"time"
@@ -26,6 +27,12 @@ type Report struct {
 	DrainSeconds int32 `json:"drainSeconds"`
 	// Leaving asks the sharder to revoke everything.
 	Leaving bool `json:"leaving,omitempty"`
+
+	// Weight scales the shard's share. Zero means DefaultWeight.
+	Weight int32 `json:"weight,omitempty"`
+	Load   Load  `json:"load,omitzero"`
+	// Pod, in the Lease's namespace, has the container with the holder's Mark.
+	Pod string `json:"pod,omitempty"`
 
 	// Whole says that the shard can work in a ring whose cache is Whole.
 	Whole bool `json:"whole,omitempty"`
@@ -61,12 +68,17 @@ func ParseReport(text string) (Report, error) {
 		return Report{}, errors.New(`"generation" is negative`)
 	case parsed.Step < 0:
 		return Report{}, errors.New(`"step" is negative`)
+	case parsed.Weight < 0 || parsed.Weight > MaxWeight:
+		return Report{}, errors.New(`"weight" is not from 1 to 10000`)
 	case parsed.DrainSeconds < 1 || parsed.DrainSeconds > int32(MaxDrainTimeout/time.Second):
 		return Report{}, errors.New(`"drainSeconds" is not from 1 to 3600`)
 	}
 	parsed.Report.Held = *parsed.Held
 	return parsed.Report, nil
 }
+
+// WeightOrDefault returns the shard's weight.
+func (r *Report) WeightOrDefault() int { return int(cmp.Or(r.Weight, DefaultWeight)) }
 
 // Freed returns the partitions that the row is releasing and that the report lets go of.
 func (r *Report) Freed(table types.UID, row *Row) partition.Set {

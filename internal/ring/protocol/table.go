@@ -22,6 +22,9 @@ type Row struct {
 	LeaseDuration      time.Duration
 	Granted, Releasing partition.Set
 	ReleasingSince     int64
+	// Share and Incoming are what balancing by load has decided. They give the shard no right.
+	Share    int
+	Incoming partition.Set
 }
 
 // Held returns the partitions that no other row may have.
@@ -102,8 +105,9 @@ func ParseTable(obj *v1alpha1.RingAssignment) *Table {
 		releasing, releasingErr := partition.Parse(shard.Releasing)
 		t.Rows[i] = Row{
 			Shard: shard.Name, LeaseUID: shard.LeaseUID, LeaseDuration: time.Duration(shard.LeaseDurationSeconds) * time.Second,
-			Granted: granted, Releasing: releasing, ReleasingSince: shard.ReleasingSince,
+			Granted: granted, Releasing: releasing, ReleasingSince: shard.ReleasingSince, Share: int(shard.Share),
 		}
+		t.Rows[i].Incoming, _ = partition.Parse(shard.Incoming) // None is the safe reading.
 		held := t.Rows[i].Held()
 		err := errors.Join(grantedErr, releasingErr)
 		switch {
@@ -146,6 +150,7 @@ func (t *Table) Object() *v1alpha1.RingAssignment {
 		obj.Spec.Shards = append(obj.Spec.Shards, v1alpha1.ShardAssignment{
 			Name: row.Shard, LeaseUID: row.LeaseUID, LeaseDurationSeconds: int32(row.LeaseDuration / time.Second),
 			Granted: row.Granted.String(), Releasing: row.Releasing.String(), ReleasingSince: row.ReleasingSince,
+			Share: int32(row.Share), Incoming: row.Incoming.String(),
 		})
 	}
 	return obj

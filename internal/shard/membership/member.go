@@ -56,6 +56,7 @@ func New(config *rest.Config, opts Options, workload Workload, log logr.Logger) 
 // its Lease and returns nil. If work is still Busy twice the drain timeout after its partition was
 // taken away, it returns an error without releasing, and the process must exit. Run may be called once.
 func (m *Member) Run(ctx context.Context) error {
+	m.machine.opts.Pod = markContainer(m.machine.holder, m.journal.log)
 	var goroutines sync.WaitGroup
 	io, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer func() {

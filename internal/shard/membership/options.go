@@ -26,6 +26,10 @@ type Options struct {
 	// LeaseDuration is how long the sharder waits for a renewal. DrainTimeout is how long work may
 	// run on in a partition that was taken away.
 	LeaseDuration, DrainTimeout time.Duration
+	// Weight scales the shard's share. Zero means the default.
+	Weight int
+	// Pod is the pod whose status will show the end of this process, if any.
+	Pod string
 	// Whole says that the workload can work in a ring whose cache is Whole.
 	Whole bool
 	// Locked says that the shard may work only while the ring holds the leader lock: see SeeLock.
@@ -61,6 +65,9 @@ func (o *Options) Complete() error {
 	}
 	if d := o.DrainTimeout; d < 0 || d > protocol.MaxDrainTimeout {
 		errs = append(errs, fmt.Errorf("--drain-timeout %s is out of range: use a positive duration of at most 1h", d))
+	}
+	if o.Weight < 0 || o.Weight > protocol.MaxWeight {
+		errs = append(errs, fmt.Errorf("--shard-weight %d is out of range: %w", o.Weight, errWeight))
 	}
 	return errors.Join(errs...)
 }

@@ -39,6 +39,8 @@ type Progress struct {
 	Serves  protocol.Serves
 	// Health goes out with the next renewal. Its Fenced is not the workload's to set.
 	Health protocol.Health
+	// Load also goes out with the next renewal. It is zero for a workload that cannot measure it.
+	Load protocol.Load
 }
 
 // Standby marks a reason for not working that is no fault, so that the process counts as ready.

@@ -26,6 +26,8 @@ type Decision struct {
 	Events []Event
 	// Handovers are the times that the hand-overs took which have ended since the last decision.
 	Handovers []time.Duration
+	// Loads come with each Status.
+	Loads []ShardLoad
 }
 
 // Decide says what to do next. It is also due after each decision of the ring's tracker.
@@ -46,6 +48,7 @@ func (r *Ring) Decide(now time.Time) Decision {
 	r.events = nil
 	if !checking && r.ring != nil && d.Request == nil {
 		d.Status, d.Handovers = r.status(now, next != nil, &plan)
+		d.Loads = r.loads()
 	}
 	d.Wake = r.alarm.Time
 	return d
@@ -53,7 +56,7 @@ func (r *Ring) Decide(now time.Time) Decision {
 
 // plan returns the table that should replace the present one, or nil if that is right as it is.
 func (r *Ring) plan(now time.Time) (next *protocol.Table, plan planner.Plan) {
-	in := planner.Input{Table: r.table.UID, Generation: r.table.Generation, Partitions: r.table.Partitions}
+	in := planner.Input{Table: r.table.UID, Generation: r.table.Generation, Partitions: r.table.Partitions, ByLoad: r.byLoad()}
 	if limit := r.ring.Spec.MaxPartitionsPerShard; limit != nil {
 		in.MaxPerShard = int(*limit)
 	}
@@ -74,7 +77,7 @@ func (r *Ring) plan(now time.Time) (next *protocol.Table, plan planner.Plan) {
 		if m.Row == nil && r.available(m) && len(in.Members) < protocol.MaxRows {
 			lease := m.Lease()
 			row := protocol.Row{Shard: lease.Shard, LeaseUID: lease.UID, LeaseDuration: m.Duration()}
-			in.Members = append(in.Members, planner.Member{Row: row, Role: r.roles[m]})
+			in.Members = append(in.Members, planner.Member{Row: row, Role: r.roles[m], Report: lease.Report})
 		}
 	}
 
@@ -87,7 +90,10 @@ func (r *Ring) plan(now time.Time) (next *protocol.Table, plan planner.Plan) {
 		r.alarm.Set(r.stepDue)
 	}
 	flip := in.Recall && !slices.ContainsFunc(plan.Rows, func(row protocol.Row) bool { return !row.Held().Empty() })
-	if !flip && !r.table.Settling && slices.Equal(plan.Rows, r.table.Rows) {
+	same := !flip && !r.table.Settling && slices.Equal(plan.Rows, r.table.Rows)
+	if rows := r.balance(now, &in, same && plan.Later == 0); rows != nil {
+		plan.Rows = rows
+	} else if same {
 		return nil, plan
 	}
 	next = new(*r.table)

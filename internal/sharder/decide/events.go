@@ -30,6 +30,9 @@ func (e Event) Warning() bool { return e.Reason != EventJoined && e.Reason != Ev
 
 // Message describes the event.
 func (e Event) Message() string {
+	if e.Lease.Evicted == protocol.EvictionTerminated {
+		return "Shard " + e.Shard + " was evicted: its container has terminated"
+	}
 	return "Shard " + e.Shard + " " + map[Reason]string{
 		EventJoined:       "joined",
 		EventLeft:         "released its Lease and left",

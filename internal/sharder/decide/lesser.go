@@ -17,7 +17,7 @@ type lesser struct {
 	overdue bool
 }
 
-// demoteLesser lets the lesser shards keep an even share at most, and after a grace takes that too. The grace
+// demoteLesser lets the lesser shards keep their share by weight at most, and after a grace takes that too. The grace
 // is two lease durations for each of them that a better shard must stand in for, so that the first new
 // shard of a rolling update is not handed the whole ring just before its peers arrive.
 func (r *Ring) demoteLesser(now time.Time) {
@@ -25,9 +25,11 @@ func (r *Ring) demoteLesser(now time.Time) {
 	var best int32
 	var current protocol.Serves
 	var saying []*liveness.Member
+	weights := 0
 	for _, m := range r.leases.Members() {
 		if serves := m.Lease().Report.Serves; r.available(m) && serves != (protocol.Serves{}) {
 			saying, best = append(saying, m), max(best, serves.Count)
+			weights += m.Lease().Report.WeightOrDefault()
 			if serves.Generation > current.Generation || serves.Generation == current.Generation && serves.Count > current.Count {
 				current = serves
 			}
@@ -55,10 +57,10 @@ func (r *Ring) demoteLesser(now time.Time) {
 		grace := 2 * m.Duration() * time.Duration((len(r.lesser)+better-1)/better)
 		l.overdue = l.overdue || r.alarm.Reached(now, l.since.Add(grace))
 		r.lesser[m.Lease().UID] = l
-		switch even := (r.table.Partitions + len(saying) - 1) / len(saying); {
+		switch fair := (r.table.Partitions*m.Lease().Report.WeightOrDefault() + weights - 1) / weights; {
 		case l.overdue:
 			r.roles[m] = planner.Leaving
-		case m.Row == nil || m.Row.Granted.Len() <= even:
+		case m.Row == nil || m.Row.Granted.Len() <= fair:
 			r.roles[m] = planner.Frozen
 		}
 	}

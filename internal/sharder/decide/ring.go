@@ -13,6 +13,7 @@ import (
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
+	"github.com/ringshard/ringshard/internal/sharder/balance"
 	"github.com/ringshard/ringshard/internal/sharder/planner"
 	"github.com/ringshard/ringshard/internal/shardlease/liveness"
 )
@@ -35,6 +36,8 @@ type Ring struct {
 	established map[types.UID]bool
 	// unable are the shards of the latest plan that cannot work in the table's mode.
 	unable []*liveness.Member
+	// drained are those that the ring names to be kept empty.
+	drained []*liveness.Member
 	// lesser are the shards that serve fewer resources than another.
 	lesser map[types.UID]lesser
 	change cacheChange
@@ -42,6 +45,7 @@ type Ring struct {
 	first     firstRead
 	handovers handovers
 	service   service
+	balancer  balance.Balancer
 	// stepDue is when the next step of a move waits no longer. It is zero while none waits.
 	stepDue time.Time
 	// lastStopping is when a leaver was last seen working on.

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/sharder/planner"
 	"github.com/ringshard/ringshard/internal/shardlease/liveness"
 )
@@ -25,7 +26,8 @@ func (r *Ring) assignRoles(now time.Time) {
 
 	maps.DeleteFunc(r.established, func(uid types.UID, _ bool) bool { return r.leases.Member(uid) == nil })
 	clear(r.roles)
-	r.unable = nil
+	r.unable, r.drained = nil, nil
+	drained := protocol.Drained(r.ring)
 	r.leases.EveryRenewal = false
 	for _, m := range r.leases.Members() {
 		switch lease := m.Lease(); {
@@ -35,6 +37,8 @@ func (r *Ring) assignRoles(now time.Time) {
 			r.roles[m] = planner.Frozen
 		case lease.Report.Leaving:
 			r.roles[m] = planner.Leaving
+		case slices.Contains(drained, lease.Shard):
+			r.roles[m], r.drained = planner.Leaving, append(r.drained, m)
 		case r.table.Whole && !lease.Report.Whole:
 			r.roles[m], r.unable = planner.Leaving, append(r.unable, m)
 		case r.established[lease.UID] || calm && outlasted(m, delay):

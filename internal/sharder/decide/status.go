@@ -104,6 +104,7 @@ func (r *Ring) status(now time.Time, unwritten bool, plan *planner.Plan) (*Statu
 		s.Message += " These shards serve fewer main resources than another, so they get no partitions and lose those they have: " +
 			list(v.lesser) + ". Run the same controllers on every shard."
 	}
+	s.Message += r.explainShares()
 	r.judgeServing(now, s, &v)
 	if len(v.broken) > 0 {
 		s.Message += " Leases that do not follow the protocol: " + list(v.broken) + "."
@@ -167,7 +168,7 @@ func (r *Ring) explain(s *Status, v *survey, plan *planner.Plan) (reason, messag
 		return ReasonShardSilent, "These shards have stopped renewing their Leases or lost them, and their partitions move once the lease duration has passed: " + list(v.silent) + "."
 	case r.change == changeUnderWay && !r.table.Settling:
 		return ReasonCacheChanging, fmt.Sprintf("The cache changes to %s once these shards have given up their partitions: %s.", cmp.Or(r.ring.Spec.Cache, v1alpha1.CacheShare), list(v.owing))
-	case s.AvailableShards == 0 && len(r.unable) > 0:
+	case s.AvailableShards == 0 && len(r.unable)+len(r.drained) > 0:
 		return ReasonNoShards, "No shard is available."
 	case s.AvailableShards == 0:
 		return ReasonNoShards, fmt.Sprintf("No shard is available. Start one with --ring=%s, and check that it may write Leases in namespace %s.", r.ring.Name, r.table.LeaseNamespace)

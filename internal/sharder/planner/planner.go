@@ -1,8 +1,8 @@
 // Package planner computes a ring's next table. It is pure: the same input gives the same plan.
 //
 // A plan never hands a partition from one row to another unless the first has reported it free or
-// has ended. Repeated as reports come in, plans lead to shares that differ by at most one
-// partition, and move no more partitions than that takes.
+// has ended. Repeated as reports come in, plans lead to shares that are within one partition
+// of the weights, and move no more partitions than that takes. Package balance changes shares for load.
 package planner
 
 import (
@@ -48,6 +48,8 @@ type Input struct {
 	MaxPerShard int
 	// Members include every row of the table. Their order breaks ties, and is that of the new rows.
 	Members []Member
+	// ByLoad keeps the rows' Share and Incoming, and carries them out.
+	ByLoad bool
 	// Overdue says that the next step has waited long enough for the last.
 	Overdue bool
 	// Recall revokes everything from every member at once, and grants nothing.
@@ -65,19 +67,20 @@ type Plan struct {
 
 // taker is a member that has a share.
 type taker struct {
-	row         *protocol.Row
-	role        Role
-	report      *protocol.Report
-	load, share int
+	claim
+	row    *protocol.Row
+	role   Role
+	report *protocol.Report
 }
 
 // Next returns the next table.
 func Next(in Input) Plan {
 	rows := make([]protocol.Row, 0, len(in.Members)) // Never grows: takers point into it.
-	takers := make([]taker, 0, len(in.Members))
-	var leavers []taker
-	free := partition.First(in.Partitions)
-	shared, coming := in.Partitions, 0
+	var takers, leavers []*taker
+	all := partition.First(in.Partitions)
+	// coming are the partitions that will be free without another revocation.
+	var coming, frozen partition.Set
+	free := all
 	// Revocations take from the high end, which keeps the table's ranges few.
 	revoke := func(row *protocol.Row, set partition.Set) {
 		if !set.Empty() {
@@ -96,6 +99,12 @@ func Next(in Input) Plan {
 		if row.Releasing = row.Releasing.Minus(member.Report.Freed(in.Table, row)); row.Releasing.Empty() {
 			row.ReleasingSince = 0
 		}
+		if !in.ByLoad || in.Recall || member.Role == Leaving {
+			row.Share = 0
+		}
+		if row.Incoming = row.Incoming.Intersect(all); row.Share == 0 || member.Role != Active {
+			row.Incoming = partition.Set{}
+		}
 		if in.Recall {
 			revoke(row, row.Granted)
 			continue
@@ -107,88 +116,72 @@ func Next(in Input) Plan {
 				revoke(row, row.Granted)
 			}
 			revoke(row, member.Report.Unopened(in.Table, row))
-			leavers = append(leavers, taker{row: row, report: &member.Report, load: row.Granted.Len()})
-			coming += row.Granted.Len()
+			leavers = append(leavers, &taker{row: row, report: &member.Report, claim: claim{count: row.Granted.Len()}})
+			coming = coming.Union(row.Granted)
 		case Frozen:
-			shared -= row.Granted.Len()
+			frozen = frozen.Union(row.Granted)
 		default:
-			takers = append(takers, taker{row: row, role: member.Role, report: &member.Report, load: row.Granted.Len()})
+			takers = append(takers, &taker{row: row, role: member.Role, report: &member.Report})
 		}
 		free = free.Minus(row.Held())
-		coming += row.Releasing.Len()
+		coming = coming.Union(row.Releasing)
 	}
 
+	// A partition that moves for its load counts for the row that it is coming to.
+	reserved := reserve(takers, &free, frozen)
+	for _, t := range takers {
+		t.count = t.row.Granted.Minus(reserved).Len() + t.row.Incoming.Len()
+	}
 	limit := cmp.Or(in.MaxPerShard, in.Partitions)
-	divide(takers, shared, limit)
+	divide(takers, in.Partitions-frozen.Len(), limit)
 	wanted := fill(takers, Active, &free)
 	deferred := fill(takers, Newcomer, &free)
 
 	// Partitions that are being released will cover part of what is wanted, so that a plan which is
 	// made again before the reports are in revokes nothing more.
-	wanted -= coming
-	for i := range takers {
-		if t := &takers[i]; t.load > limit {
-			revoke(t.row, t.row.Granted.Highest(t.load-limit))
-			wanted -= t.load - limit
-			t.load = limit
+	wanted -= coming.Minus(reserved).Len()
+	for _, t := range takers {
+		if t.row.Granted.Len() > limit {
+			revoke(t.row, t.row.Granted.Intersect(reserved))
+			over := t.row.Granted.Highest(t.row.Granted.Len() - limit)
+			revoke(t.row, over)
+			wanted, t.count = wanted-over.Len(), t.count-over.Len()
 		}
 	}
 
 	// Leavers go first, since they cannot wait long, and one that has begun is finished.
-	slices.SortStableFunc(leavers, func(a, b taker) int { return cmp.Compare(a.load, b.load) })
+	slices.SortStableFunc(leavers, func(a, b *taker) int { return cmp.Compare(a.count, b.count) })
 	step := step{overdue: in.Overdue}
 	step.follow(in.Table, leavers)
 	step.follow(in.Table, takers)
-	for _, t := range leavers {
-		revoke(t.row, t.row.Granted.Highest(step.take(t.load, int(t.report.Step))))
+	give := func(t *taker, set partition.Set) {
+		revoke(t.row, set.Highest(step.take(set.Len(), int(t.report.Step))))
 	}
-	for i := 0; i < len(takers) && wanted > 0; i++ {
-		if t := &takers[i]; t.load > t.share {
-			n := min(t.load-t.share, wanted)
-			revoke(t.row, t.row.Granted.Highest(step.take(n, int(t.report.Step))))
-			wanted -= n
-		}
+	for _, t := range leavers {
+		give(t, t.row.Granted)
+	}
+	for _, t := range takers {
+		surplus := t.row.Granted.Minus(reserved).Highest(min(t.count-t.share, wanted))
+		wanted -= surplus.Len()
+		give(t, surplus.Union(t.row.Granted.Intersect(reserved)))
 	}
 	return Plan{Rows: rows, Deferred: max(0, deferred+min(0, wanted)), Later: step.later}
 }
 
-// divide gives each taker its share of total. What does not divide evenly goes first to those that
-// have it already, and then to the emptiest, so that one newcomer inherits all of one leaver's.
-func divide(takers []taker, total, limit int) {
-	if len(takers) == 0 {
-		return
-	}
-	base, extra := total/len(takers), total%len(takers)
-	rank := func(t taker) int {
-		if t.load > base {
-			return -t.load
-		}
-		return t.load
-	}
-	slices.SortStableFunc(takers, func(a, b taker) int { return cmp.Compare(rank(a), rank(b)) })
-	for i := range takers {
-		takers[i].share = min(base, limit)
-		if i < extra {
-			takers[i].share = min(base+1, limit)
-		}
-	}
-}
-
 // fill grants free partitions to the takers of one role, and returns how many they still lack.
-func fill(takers []taker, role Role, free *partition.Set) (lacking int) {
-	for i := range takers {
-		t := &takers[i]
-		if t.role != role || t.load >= t.share {
+func fill(takers []*taker, role Role, free *partition.Set) (lacking int) {
+	for _, t := range takers {
+		if t.role != role || t.count >= t.share {
 			continue
 		}
 		for p := range free.All() {
 			free.Remove(p)
 			t.row.Granted.Add(p)
-			if t.load++; t.load == t.share {
+			if t.count++; t.count == t.share {
 				break
 			}
 		}
-		lacking += t.share - t.load
+		lacking += t.share - t.count
 	}
 	return lacking
 }

@@ -1,8 +1,10 @@
 package planner
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -37,6 +39,17 @@ func stepping(role Role, row string, step int32, loading ...int) Member {
 	return m
 }
 
+func weighing(m Member, weight int32) Member {
+	m.Report.Weight = weight
+	return m
+}
+
+// balanced returns a member that balancing by load has given a share, and incoming partitions.
+func balanced(m Member, share int, incoming ...int) Member {
+	m.Row.Share, m.Row.Incoming = share, partition.Of(incoming...)
+	return m
+}
+
 func TestNext(t *testing.T) {
 	draining, empty := member(Active, "0-3/4-7"), member(Active, "")
 	for name, c := range map[string]struct {
@@ -66,6 +79,16 @@ func TestNext(t *testing.T) {
 		"the one with least left":           {Input{Members: []Member{stepping(Leaving, "0-5", 1), stepping(Leaving, "6-7", 1), empty}}, "0-5 6/7 -"},
 		"but at once where it is loading":   {Input{Members: []Member{stepping(Leaving, "0-7", 1, 0, 1, 2), empty}}, "3-7/0-2 -"},
 		"no step holds up a free partition": {Input{Members: []Member{stepping(Active, "0", 1, 0), stepping(Ended, "1-7", 1)}}, "0-7"},
+		"weights":                           {Input{Members: []Member{weighing(empty, 300), empty}}, "0-5 6-7"},
+		"a limit overrides a weight":        {Input{MaxPerShard: 4, Members: []Member{weighing(empty, 1000), empty, empty}}, "0-3 4-5 6-7"},
+		"a share by load stays":             {Input{ByLoad: true, Members: []Member{balanced(member(Active, "0-4"), 5), balanced(member(Active, "5-7"), 3)}}, "0-4 5-7"},
+		"within its bound":                  {Input{ByLoad: true, Members: []Member{balanced(member(Active, "0-6"), 7), balanced(member(Active, "7"), 1)}}, "0-4/5-6 7"},
+		"unless the ring goes by count":     {Input{Members: []Member{balanced(member(Active, "0-4"), 5), balanced(member(Active, "5-7"), 3, 0)}}, "0-3/4 5-7"},
+		"a new shard gets its own":          {Input{ByLoad: true, Members: []Member{balanced(member(Active, "0-4"), 5), balanced(member(Active, "5-7"), 3), weighing(empty, 200)}}, "0-1/2-4 5-6/7 -"},
+		"incoming is revoked first":         {Input{ByLoad: true, Members: []Member{balanced(member(Active, "0-3"), 3), balanced(member(Active, "4-7"), 5, 1)}}, "0,2-3/1 4-7"},
+		"and goes to nobody else":           {Input{ByLoad: true, Members: []Member{balanced(member(Active, "2-3"), 3, 1), balanced(member(Active, "4-7"), 5, 0)}}, "1-3 0,4-7"},
+		"nor to a shard that went silent":   {Input{ByLoad: true, Members: []Member{balanced(member(Active, "1-3"), 3), balanced(member(Frozen, "4-7"), 5, 0)}}, "0-3 4-7"},
+		"nor comes from one":                {Input{ByLoad: true, Members: []Member{balanced(member(Frozen, "0-3"), 3), balanced(member(Active, "4-7"), 5, 0)}}, "0-3 4-7"},
 		"a lowered limit":                   {Input{MaxPerShard: 3, Members: []Member{member(Active, "0-7")}}, "0-2/3-7"},
 	} {
 		c.in.Table, c.in.Generation, c.in.Partitions = "t", 9, 8
@@ -171,6 +194,65 @@ func TestSafeBalancedStickyAndMinimal(t *testing.T) {
 			t.Fatalf("from %v to %v in %d moves; want %d partitions spread evenly in %d", before, after, moves, want, fewest)
 		}
 	})
+}
+
+func TestWeightsAndMovesForLoadAreSafeAndComeToRest(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		in := Input{Table: "t", Generation: 1, ByLoad: true, Partitions: rapid.IntRange(1, 100).Draw(t, "partitions")}
+		in.MaxPerShard = rapid.SampledFrom([]int{0, 0, 7, 40}).Draw(t, "limit")
+		byLoad := rapid.Bool().Draw(t, "byLoad")
+		for _, role := range append(rapid.SliceOfN(rapid.SampledFrom([]Role{Active, Active, Active, Leaving, Ended}), 0, 8).Draw(t, "roles"), Active) {
+			m := weighing(Member{Role: role}, rapid.SampledFrom([]int32{0, 1, 10, 250, protocol.MaxWeight}).Draw(t, "weight"))
+			if m.Report.Step = rapid.Int32Range(0, 5).Draw(t, "step"); byLoad {
+				m = balanced(m, rapid.IntRange(0, 30).Draw(t, "share"), rapid.SliceOfN(rapid.IntRange(0, 110), 0, 9).Draw(t, "incoming")...)
+			}
+			in.Members = append(in.Members, m)
+		}
+		for p := range in.Partitions {
+			if i := rapid.IntRange(-1, len(in.Members)-1).Draw(t, "holder"); i >= 0 {
+				in.Members[i].Row.Granted.Add(p)
+			}
+		}
+		for round, changed := 0, true; changed || round < 3; round++ {
+			if round > 10+6*in.Partitions {
+				t.Fatal("the plans do not come to rest")
+			}
+			if !slices.Equal(Next(in).Rows, Next(in).Rows) {
+				t.Fatal("the same input gave two plans")
+			}
+			_, changed = advance(t, &in)
+			for i := range in.Members {
+				m := &in.Members[i]
+				m.Report.Table, m.Report.Generation, m.Report.Held = "t", in.Generation, m.Row.Granted
+			}
+		}
+
+		active := slices.DeleteFunc(in.Members, func(m Member) bool { return m.Role != Active })
+		limit, weights, total := cmp.Or(in.MaxPerShard, in.Partitions), 0, 0
+		for _, m := range active {
+			weights, total = weights+m.Report.WeightOrDefault(), total+m.Row.Granted.Len()
+		}
+		if want := min(in.Partitions, limit*len(active)); total != want {
+			t.Fatalf("%d partitions are granted; want %d", total, want)
+		}
+		for i, m := range active {
+			got, fair := float64(m.Row.Granted.Len()), float64(in.Partitions*m.Report.WeightOrDefault())/float64(weights)
+			switch {
+			case got > float64(limit), !m.Row.Incoming.Empty():
+				t.Fatalf("row %d is %+v", i, m.Row)
+			case in.MaxPerShard > 0:
+			case m.Row.Share == 0 && math.Abs(got-fair) >= 1, got > Spread*(fair+1)+1:
+				t.Fatalf("row %d has %v partitions, and its weight is good for %.2f", i, got, fair)
+			}
+		}
+	})
+}
+
+func TestACanaryGetsATwentyFirst(t *testing.T) {
+	in := Input{Partitions: partition.Max, Members: []Member{{Role: Active}, {Role: Active}, weighing(Member{Role: Active}, 10)}}
+	if got := Next(in).Rows[2].Granted.Len(); got != 49 {
+		t.Errorf("it got %d partitions", got)
+	}
 }
 
 // crowd is 1,024 partitions on 500 shards with the longest names, of which every tenth has ended.

@@ -36,7 +36,7 @@ func (s *step) take(n, size int) int {
 func divideUp(a, b int) int { return (a + b - 1) / b }
 
 // follow counts the partitions of the members that are draining, or have yet to open.
-func (s *step) follow(table types.UID, members []taker) {
+func (s *step) follow(table types.UID, members []*taker) {
 	for _, m := range members {
 		s.moving += m.row.Releasing.Len() + m.report.Unopened(table, m.row).Len()
 	}

@@ -19,7 +19,8 @@ type Member struct {
 	// without a valid report.
 	Valid, RenewedInvalid bool
 
-	drain time.Duration
+	drain       time.Duration
+	termination termination
 	// checked says that a live read has been made since the state began, and excused that a slow one
 	// has already won it time.
 	checked, excused bool
@@ -48,6 +49,10 @@ func (m *Member) observe(now time.Time, lease *protocol.Lease) bool {
 	}
 	if m.owed.Empty() {
 		before.Report.Generation = after.Report.Generation
+	}
+	// Load is read at the sharder's own pace, once it knows that there is any.
+	if was, is := &before.Report.Load, &after.Report.Load; was.Busy != "" || is.Busy == "" && was.Workers == is.Workers {
+		*was = *is
 	}
 	before.Version, before.Renewal = after.Version, after.Renewal
 	return before != *after || !wasInSight || m.State != Alive
@@ -81,6 +86,9 @@ func (m *Member) owe(now time.Time, due partition.Set) {
 // eviction has every ground for ending a membership, and returns the one that holds now, if any. A
 // ground must prove that the shard has stopped, or else have a wait in Clock.Observe.
 func (m *Member) eviction(now time.Time, alarm *Alarm) protocol.Eviction {
+	if m.terminated() && m.InSight() && alarm.Reached(now, m.termination.seen.Add(protocol.LastWriteWait(m.Duration()))) {
+		return protocol.EvictionTerminated
+	}
 	if m.State == Expired && m.checked {
 		return protocol.EvictionExpired
 	}

@@ -54,7 +54,7 @@ func (t *Tracker) Idle() bool {
 	return t.ring == nil && t.table == nil && len(t.members) == 0 && t.pending == nil
 }
 
-// Due reports whether FollowRing, FollowTable or Relist has been called since the latest Decide.
+// Due reports whether FollowRing, FollowTable, Relist or SeePod has asked for a decision since the latest Decide.
 func (t *Tracker) Due() bool { return t.due }
 
 // Relist asks for a live read of the Leases. One that is under way does not count.
