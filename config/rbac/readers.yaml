@@ -15,3 +15,8 @@ rules:
 - apiGroups: [ringshard.dev]
   resources: [controllerrings, ringassignments]
   verbs: [get, list, watch]
+# For `ringshard status`, to tell whether the sharder runs.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [ringshard-sharder]
+  verbs: [list]

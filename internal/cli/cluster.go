@@ -122,6 +122,9 @@ func (c *cluster) summarize(ctx context.Context, ring *v1alpha1.ControllerRing, 
 	if reading.Table, err = c.table(ctx, ring.Name); err != nil {
 		return ringstatus.Ring{}, err
 	}
+	var sharders coordinationv1.LeaseList
+	err = c.client.List(ctx, &sharders, client.MatchingFields{metav1.ObjectNameField: protocol.SharderLease})
+	reading.Sharder = ringstatus.JudgeSharder(sharders.Items, err, now)
 	reading.Leases, err = c.leases(ctx, ring.Spec.LeaseNamespace, ring.Name)
 	return ringstatus.Summarize(reading, now), err
 }

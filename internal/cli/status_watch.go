@@ -1,16 +1,15 @@
 package cli
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/cli-runtime/pkg/printers"
-
-	"github.com/ringshard/ringshard/internal/cli/ringstatus"
 )
 
 const (
@@ -27,7 +26,7 @@ type statusWatch struct {
 	*statusRun
 	counted counts
 	// shown is what was last printed, without its times. It is nil before the first time.
-	shown     []ringstatus.Ring
+	shown     []byte
 	complaint string
 }
 
@@ -80,8 +79,12 @@ func (w *statusWatch) showChange(ctx context.Context) error {
 			doc.Rings[i].Shards[j].RenewTime = nil
 		}
 	}
-	unchanged := w.complaint == "" && reflect.DeepEqual(doc.Rings, w.shown)
-	w.shown, w.complaint = doc.Rings, ""
+	timeless, err := json.Marshal(doc.Rings)
+	if err != nil {
+		return err
+	}
+	unchanged := w.complaint == "" && bytes.Equal(timeless, w.shown)
+	w.shown, w.complaint = timeless, ""
 
 	heading := ""
 	switch {

@@ -23,7 +23,7 @@ func (a *app) whereCommand() *cobra.Command {
 	var ring string
 	cmd := &cobra.Command{
 		Use:   "where TYPE/NAME",
-		Short: "Show which partition and shard an object is in, or why it is in no ring",
+		Short: "Show which partition and shard an object is in, and what keeps it from being reconciled",
 		Example: `  {ringshard} where secret/db-password -n shop
   {ringshard} where cm checksums-db-password -n shop --ring checksum -o json`,
 		Args:              argsAre(1, 2),
@@ -113,7 +113,11 @@ func (c *cluster) locate(ctx context.Context, doc *whereDocument, spec *v1alpha1
 	if err != nil {
 		return err
 	}
-	doc.Rings = append(doc.Rings, describe(placed, out.Label, &status, problems))
+	// A controlled object is reconciled through its root.
+	if !kind.Main {
+		kind = placed.Root.Kind
+	}
+	doc.Rings = append(doc.Rings, describe(placed, kind.Resource.GroupResource(), out.Label, &status, problems))
 	return nil
 }
 
@@ -124,7 +128,7 @@ func listedResources(ring *v1alpha1.ControllerRing) (all []v1alpha1.GroupResourc
 	return all
 }
 
-func describe(placed placement.Placement, label *string, status *ringstatus.Ring, problems []string) whereabouts {
+func describe(placed placement.Placement, reconciled schema.GroupResource, label *string, status *ringstatus.Ring, problems []string) whereabouts {
 	root := placed.Root
 	w := whereabouts{
 		Ring: status.Name, Key: placed.Key, Partition: placed.Partition, Label: label, Problems: append([]string{}, problems...),
@@ -140,12 +144,23 @@ func describe(placed placement.Placement, label *string, status *ringstatus.Ring
 			w.Move = &pendingMove{WaitingFor: move.WaitingFor, Message: move.Message}
 		}
 	}
+	var unlabelled string
 	switch {
 	case status.Cache == v1alpha1.CacheWhole:
 	case label == nil:
-		w.Problems = append(w.Problems, "it has no partition label, so no shard sees it until the sharder sets one")
+		unlabelled = "it has no partition label, so no shard sees it until the sharder sets one"
 	case *label != strconv.Itoa(w.Partition):
-		w.Problems = append(w.Problems, fmt.Sprintf("its partition label is %q, so the shard of partition %d does not see it", *label, w.Partition))
+		unlabelled = fmt.Sprintf("its partition label is %q, so the shard of partition %d does not see it", *label, w.Partition)
+	}
+	w.Obstacles = []ringstatus.Obstacle{}
+	if unlabelled != "" {
+		w.Problems = append(w.Problems, unlabelled)
+		w.Obstacles = append(w.Obstacles, ringstatus.Obstacle{Reason: ringstatus.NotLabelled, Message: "If this lasts, the ring's Ready condition says why."})
+	}
+	found, checked := status.Obstacles(w.Partition, reconciled.String())
+	w.Obstacles, w.checked = append(w.Obstacles, found...), checked
+	if len(w.Obstacles) > 0 && status.Sharder.State == ringstatus.SharderDown {
+		w.Obstacles = append(w.Obstacles, ringstatus.Obstacle{Reason: ringstatus.NoSharder, Message: status.Sharder.Message})
 	}
 	return w
 }

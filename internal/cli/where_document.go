@@ -34,14 +34,17 @@ func (o objectName) String() string {
 }
 
 type whereabouts struct {
-	Ring      string        `json:"ring"`
-	Root      objectName    `json:"root"`
-	Key       partition.Key `json:"key"`
-	Partition int           `json:"partition"`
-	Label     *string       `json:"label,omitempty"`
-	Shard     *holder       `json:"shard,omitempty"`
-	Move      *pendingMove  `json:"move,omitempty"`
-	Problems  []string      `json:"problems"`
+	Ring      string                `json:"ring"`
+	Root      objectName            `json:"root"`
+	Key       partition.Key         `json:"key"`
+	Partition int                   `json:"partition"`
+	Label     *string               `json:"label,omitempty"`
+	Shard     *holder               `json:"shard,omitempty"`
+	Move      *pendingMove          `json:"move,omitempty"`
+	Obstacles []ringstatus.Obstacle `json:"obstacles"`
+	Problems  []string              `json:"problems"`
+	// checked says that its shard would report an obstacle.
+	checked bool
 }
 
 type holder struct {
@@ -107,8 +110,13 @@ func (w *whereabouts) render(page *terminal.Page, object objectName) {
 	page.Row("Key:", string(w.Key))
 	page.Row("Partition:", strconv.Itoa(w.Partition))
 	page.Row("Shard:", shard)
-	if w.Move != nil {
-		page.Row("Moving:", "waits for "+w.Move.Message)
+	for _, obstacle := range w.Obstacles {
+		page.Row("Held up:", fmt.Sprintf("(%s) %s", obstacle.Reason, obstacle.Message))
+	}
+	if len(w.Obstacles) == 0 && w.checked {
+		page.Row("Held up:", "no")
+	} else if len(w.Obstacles) == 0 {
+		page.Row("Held up:", "not as far as its shard reports, which is not everything")
 	}
 	for _, problem := range w.Problems {
 		page.Row("Problem:", problem)

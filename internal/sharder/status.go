@@ -23,7 +23,7 @@ import (
 	"github.com/ringshard/ringshard/internal/sharder/decide"
 )
 
-// statusGap is the least time between two writes that leave Balanced false. Every shard of the ring
+// statusGap is the least time between two writes that leave Balanced or Serving false. Every shard of the ring
 // receives each write.
 const statusGap = 250 * time.Millisecond
 
@@ -83,13 +83,13 @@ func (w *statusWriter) Reconcile(ctx context.Context, req reconcile.Request) (re
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 
-	wasFalse := meta.IsStatusConditionFalse(ring.Status.Conditions, v1alpha1.ConditionBalanced)
-	changed := false
+	changed, staysFalse := false, false
 	set := func(kind string, holds bool, reason, message string) metav1.Condition {
 		c := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, ObservedGeneration: want.Generation, Reason: reason, Message: message}
 		if holds {
 			c.Status = metav1.ConditionTrue
 		}
+		staysFalse = staysFalse || !holds && meta.IsStatusConditionFalse(ring.Status.Conditions, kind)
 		changed = meta.SetStatusCondition(&ring.Status.Conditions, c) || changed
 		return *meta.FindStatusCondition(ring.Status.Conditions, kind)
 	}
@@ -98,7 +98,7 @@ func (w *statusWriter) Reconcile(ctx context.Context, req reconcile.Request) (re
 	if !changed && int(ring.Status.Shards) == want.Shards && int(ring.Status.AvailableShards) == want.AvailableShards {
 		return reconcile.Result{}, nil
 	}
-	if wait := statusGap - time.Since(written); wait > 0 && wasFalse && balanced.Status == metav1.ConditionFalse {
+	if wait := statusGap - time.Since(written); wait > 0 && staysFalse {
 		return reconcile.Result{RequeueAfter: wait}, nil
 	}
 

@@ -24,6 +24,7 @@ import (
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/labeller"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/sharder"
 	"github.com/ringshard/ringshard/internal/shardlease"
 	"github.com/ringshard/ringshard/internal/webhook"
@@ -31,7 +32,7 @@ import (
 
 const (
 	// LeaseName names the leader's Lease in the sharder's namespace.
-	LeaseName = "ringshard-sharder"
+	LeaseName = protocol.SharderLease
 	// retryPeriod is short so that a standby takes over a released Lease within about a second.
 	retryPeriod   = 500 * time.Millisecond
 	renewDeadline = 10 * time.Second
@@ -87,6 +88,9 @@ func newManager(config *rest.Config, opts Options) (manager.Manager, error) {
 	// The manager's own lock would record Events in the core group, to which the sharder has no right.
 	host, _ := os.Hostname()
 	identity := resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())}
+	if !opts.LeaderElect {
+		identity.Identity = unelected
+	}
 	options.LeaderElectionResourceLockInterface, err = resourcelock.NewFromKubeconfig(
 		resourcelock.LeasesResourceLock, opts.Namespace, LeaseName, identity, config, renewDeadline)
 	if err != nil {
@@ -94,7 +98,12 @@ func newManager(config *rest.Config, opts Options) (manager.Manager, error) {
 	}
 	options.LeaderElection, options.LeaderElectionID, options.LeaderElectionReleaseOnCancel = opts.LeaderElect, LeaseName, true
 	options.RetryPeriod, options.RenewDeadline = new(retryPeriod), new(renewDeadline)
-	return manager.New(config, options)
+	mgr, err := manager.New(config, options)
+	if err != nil || opts.LeaderElect {
+		return mgr, err
+	}
+	beat, err := heartbeat(options.LeaderElectionResourceLockInterface)
+	return mgr, errors.Join(err, mgr.Add(beat))
 }
 
 func addControllers(ctx context.Context, mgr manager.Manager, opts Options, hook webhook.Options) error {

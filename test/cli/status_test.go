@@ -52,6 +52,8 @@ var _ = Describe("status", func() {
 
 		want := `{"apiVersion": "cli.ringshard.dev/v1alpha1", "kind": "StatusReport", "time": "", "rings": [{
 			"name": "format", "leaseNamespace": "format", "partitionBy": "Object", "cache": "Share", "partitions": 4, "conditions": [],
+			"sharder": {"state": "Unknown",
+				"message": "No namespace has a Lease ringshard-sharder, so the conditions may be out of date. Check that the sharder runs."},
 			"held": {"count": 2, "ranges": "0,2", "objects": 3},
 			"moving": {"count": 1, "ranges": "1", "objects": 2},
 			"unowned": {"count": 1, "ranges": "3", "objects": 1},

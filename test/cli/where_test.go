@@ -33,7 +33,9 @@ var _ = Describe("where", Ordered, func() {
 			"rings": [{
 				"ring": "where", "root": {"group": "", "kind": "Secret", "namespace": "where", "name": "root"},
 				"key": "/Secret/where/root", "partition": %d, "label": "%[1]d", "shard": {"name": "a", "state": "Active"},
-				"move": {"waitingFor": "Drain", "message": "a to end its work in them (drain timeout 10s)"}, "problems": []}],
+				"move": {"waitingFor": "Drain", "message": "a to end its work in them (drain timeout 10s)"},
+				"obstacles": [{"reason": "PartitionMoving", "message": "Its partition is moving, and waits for a to end its work in them (drain timeout 10s)."}],
+				"problems": []}],
 			"exclusions": []}`, p)))
 		Expect(output("where", "secret/elsewhere", "-ojson")).To(MatchJSON(`{
 			"apiVersion": "cli.ringshard.dev/v1alpha1", "kind": "WhereReport",

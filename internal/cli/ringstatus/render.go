@@ -25,9 +25,10 @@ const (
 func (r *Ring) Render(page *terminal.Page, now time.Time) {
 	page.Row("Ring:", fmt.Sprintf("%s (by %s, Leases in namespace %s)", r.Name, r.PartitionBy, r.LeaseNamespace))
 	page.Row("Cache:", string(r.Cache))
+	page.Row("Sharder:", strings.TrimSuffix(string(r.Sharder.State)+". "+r.Sharder.Message, ". "))
 	for _, c := range r.Conditions {
 		text := string(c.Status)
-		if c.Status != metav1.ConditionTrue {
+		if c.Status != metav1.ConditionTrue || c.Type == v1alpha1.ConditionServing && c.Reason != c.Type {
 			text += fmt.Sprintf(" (%s) %s", c.Reason, c.Message)
 		}
 		page.Row(c.Type+":", text)

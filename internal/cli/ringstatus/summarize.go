@@ -16,10 +16,11 @@ import (
 
 // Reading is what was read of a ring. Table and Census may be nil.
 type Reading struct {
-	Ring   *v1alpha1.ControllerRing
-	Table  *protocol.Table
-	Leases []protocol.Lease
-	Census *Census
+	Ring    *v1alpha1.ControllerRing
+	Table   *protocol.Table
+	Leases  []protocol.Lease
+	Census  *Census
+	Sharder Sharder
 }
 
 // Summarize returns the state of the ring at now.
@@ -27,9 +28,9 @@ func Summarize(in Reading, now time.Time) Ring {
 	spec := &in.Ring.Spec
 	r := Ring{
 		Name: in.Ring.Name, LeaseNamespace: spec.LeaseNamespace, PartitionBy: spec.PartitionBy, Partitions: int(spec.Partitions),
-		Cache:      CacheOf(in.Ring, in.Table),
-		Conditions: append([]metav1.Condition{}, in.Ring.Status.Conditions...),
-		Shards:     []Shard{}, Moves: []Move{}, Problems: problems(in),
+		Cache:   CacheOf(in.Ring, in.Table),
+		Sharder: in.Sharder, Conditions: in.Sharder.vouchFor(in.Ring.Status.Conditions),
+		Shards: []Shard{}, Moves: []Move{}, Problems: problems(in),
 	}
 	table := in.Table
 	if !table.Serves(in.Ring) {
@@ -44,6 +45,12 @@ func Summarize(in Reading, now time.Time) Ring {
 			if m.lease.Renewal != 0 {
 				shard.RenewTime = new(metav1.NewTime(time.UnixMicro(m.lease.Renewal)))
 			}
+		}
+		if shard.State.Alive() {
+			shard.report, shard.faults = m.lease.Report, faults(in.Ring, m.lease)
+		}
+		for _, fault := range shard.faults {
+			r.Problems = append(r.Problems, fault.Message)
 		}
 		r.Shards = append(r.Shards, shard)
 		for _, move := range m.moves(table, shard.State) {

@@ -27,7 +27,7 @@ func healthy() Reading {
 	}
 	table := protocol.NewTable(ring)
 	table.UID, table.Generation, table.Settling = "table", 5, false
-	in := Reading{Ring: ring, Table: table}
+	in := Reading{Ring: ring, Table: table, Sharder: Sharder{State: SharderUp}}
 	join(&in, "a", partition.First(8))
 	return in
 }
@@ -102,6 +102,7 @@ func TestRender(t *testing.T) {
 	r.Render(&page, now.Add(2*time.Second))
 	const want = `Ring:         r (by Object, Leases in namespace ns)
 Cache:        Share
+Sharder:      Up
 Ready:        True
 Balanced:     False (Why) a\x1b[2J\nb
 Partitions:   8: 4 held, 1 moving, 3 unowned

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
 // Ring is the state of one ring. Held, Moving and Unowned add up to Partitions.
@@ -17,6 +18,7 @@ type Ring struct {
 	// Cache is the mode that the shards work in, which can be behind the spec's.
 	Cache      v1alpha1.Cache     `json:"cache"`
 	Partitions int                `json:"partitions"`
+	Sharder    Sharder            `json:"sharder"`
 	Conditions []metav1.Condition `json:"conditions"`
 	Held       Partitions         `json:"held"`
 	Moving     Partitions         `json:"moving"`
@@ -45,6 +47,10 @@ type Shard struct {
 	RenewTime *metav1.Time `json:"renewTime,omitempty"`
 	// Partitions are all that the table has in its row, those that it is releasing included.
 	Partitions Partitions `json:"partitions"`
+
+	// report and faults are those of a live shard.
+	report protocol.Report
+	faults []Obstacle
 }
 
 // State is what a shard's Lease and row say of it.
