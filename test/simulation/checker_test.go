@@ -3,7 +3,6 @@ package simulation
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
@@ -80,9 +79,11 @@ func (w *world) unbalanced() error {
 	if limit := spec.MaxPartitionsPerShard; limit != nil && len(shares)*int(*limit) < want {
 		want, reason = len(shares)*int(*limit), decide.ReasonTooFewShards
 	}
-	sizes := slices.Collect(maps.Values(shares))
-	if total != want || slices.Max(sizes)-slices.Min(sizes) > 1 {
-		return fmt.Errorf("%d partitions should be held evenly, but the shares are %v", want, shares)
+	if total != want {
+		return fmt.Errorf("%d partitions should be held, but the shares are %v", want, shares)
+	}
+	if err := w.unfair(shares, total); err != nil {
+		return err
 	}
 	for _, s := range w.sharders {
 		if got := s.status; got == nil || got.Reason != reason || got.Held != want || got.Unowned != int(spec.Partitions)-want ||

@@ -15,10 +15,13 @@ type setup struct {
 	caches    bool
 	oldShards float64
 	// locked makes the shards hold the leader lock, against unsharded leaders.
-	locked    bool
-	lossRate  float64
-	faults    []fault
-	stepSizes []int
+	locked bool
+	// evidence puts the shards in pods. balancing gives them load and weights, and drains some.
+	evidence, balancing bool
+	weights             map[string]int
+	lossRate            float64
+	faults              []fault
+	stepSizes           []int
 }
 
 var shardNames = []string{"s-1", "s-11", "s-2", "s-3", "s-4"}
@@ -156,6 +159,13 @@ func (w *world) chooseFaults() {
 	}
 	if w.locked = w.chance(0.3); w.locked {
 		all = slices.Concat(all, lockFaults, lockFaults[:2])
+	}
+	if w.evidence = w.chance(0.5); w.evidence {
+		all = slices.Concat(all, evidenceFaults)
+	}
+	if w.balancing = w.chance(0.3); w.balancing {
+		w.weights = pick(w, nil, map[string]int{shardNames[1]: 10, shardNames[2]: 250})
+		all = slices.Concat(all, balanceFaults, balanceFaults)
 	}
 	for len(w.faults) == 0 {
 		w.faults = slices.DeleteFunc(slices.Clone(all), func(fault) bool { return w.chance(0.45) })

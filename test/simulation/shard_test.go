@@ -36,6 +36,10 @@ const (
 	brokenAccount
 	// brokenMode takes its mode from the ring, and not from the table.
 	brokenMode
+	// trustedDeletion and trustedStatus are the sharder's. It takes a deleted pod, or any terminated
+	// container in it, for the end of the shard.
+	trustedDeletion
+	trustedStatus
 )
 
 // shard is a process with a real Machine. It is also that Machine's Workload.
@@ -82,6 +86,9 @@ func (w *world) startShard(name string) *shard {
 	if w.locked {
 		s.lock = leaderlock.NewMachine(ringIdentity, s.opts.LeaseDuration)
 		w.after(0, &s.process, s.holdLock)
+	}
+	if s.opts.Weight = w.weights[name]; w.evidence {
+		s.containerStarted()
 	}
 	s.machine = membership.NewMachine(s.opts, s.name, s)
 	s.ringWatch, s.tableWatch = s.watch(s.sendRing), s.watch(s.sendTable)
@@ -146,7 +153,9 @@ func (s *shard) stop() {
 }
 
 func (s *shard) exit() {
-	s.dead = true
+	if s.dead = true; s.w.evidence {
+		s.containerEnded()
+	}
 	s.w.after(lease, nil, func() { s.w.shards = slices.DeleteFunc(s.w.shards, func(o *shard) bool { return o == s }) })
 }
 
@@ -230,7 +239,7 @@ func (s *shard) load(set partition.Set) {
 }
 
 func (s *shard) Progress() membership.Progress {
-	return membership.Progress{Loading: s.loading.Intersect(s.grant.Partitions), Step: s.stepSize, Written: s.written()}
+	return membership.Progress{Loading: s.loading.Intersect(s.grant.Partitions), Step: s.stepSize, Written: s.written(), Load: s.sample()}
 }
 
 func (s *shard) startJob(p int) {
@@ -252,9 +261,10 @@ func (s *shard) endJob(j *job) {
 		w.count(s.name, "write in doubt")
 		s.onTheWire = append(s.onTheWire, j.partition)
 		w.after(w.upTo(s.opts.LeaseDuration*15/100), nil, func() {
-			w.write(j.partition)
-			k := slices.Index(s.onTheWire, j.partition)
-			s.onTheWire = slices.Delete(s.onTheWire, k, k+1)
+			if k := slices.Index(s.onTheWire, j.partition); k >= 0 {
+				w.write(j.partition)
+				s.onTheWire = slices.Delete(s.onTheWire, k, k+1)
+			}
 		})
 		if w.sabotage != brokenDoubt {
 			s.machine.WriteInDoubt(partition.Of(j.partition))

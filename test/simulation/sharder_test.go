@@ -17,6 +17,8 @@ type sharder struct {
 	core                              *decide.Ring
 	tracker                           *liveness.Tracker
 	ringWatch, tableWatch, leaseWatch *stream
+	podWatch                          *stream
+	pods                              pods
 	// ring, table and leases are what its informers hold.
 	ring   *v1alpha1.ControllerRing
 	table  *protocol.Table
@@ -32,6 +34,7 @@ func (w *world) startSharder() {
 	s := &sharder{process: w.newProcess("sharder"), tracker: &liveness.Tracker{}}
 	s.core = decide.New(s.tracker)
 	s.ringWatch, s.tableWatch, s.leaseWatch = s.watch(s.sendRing), s.watch(s.sendTable), s.watch(s.sendLeases)
+	s.podWatch = s.watch(s.sendPods)
 	w.sharders = append(w.sharders, s)
 }
 
@@ -97,6 +100,7 @@ func (s *sharder) track() {
 	if s.trackerBusy {
 		return
 	}
+	s.seePods()
 	req, wake := s.tracker.Decide(s.clock())
 	s.setTimer(&s.trackerAlarm, wake, s.track)
 	s.soon(s.decide)
@@ -132,7 +136,9 @@ func (s *sharder) decide() {
 	d := s.core.Decide(s.clock())
 	s.setAlarm(d.Wake, s.decide)
 	for _, e := range d.Events {
-		s.w.count(s.name, string(e.Reason))
+		if s.w.count(s.name, string(e.Reason)); e.Lease.Evicted == protocol.EvictionTerminated {
+			s.w.count(s.name, "eviction on evidence")
+		}
 	}
 	if d.Status != nil {
 		if s.w.tracing && (s.status == nil || s.status.Message != d.Status.Message) {

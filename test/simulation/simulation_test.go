@@ -52,6 +52,7 @@ func simulate(seed uint64, broken sabotage, tracing bool) (*world, time.Duration
 	}
 
 	w.faulty = false
+	w.drain()
 	w.logf("world", "** no more faults")
 	calm := w.now
 	// A ring can look balanced while a fault is still to take effect, so it must stay that way.
@@ -135,8 +136,9 @@ func TestSchedules(t *testing.T) {
 		"request lost", "answer lost", "request delayed", "request repeated", "fence", "resumption after a fence",
 		"step of a leaver", "write in doubt", "exit with work hanging", "ShardLeft", "ShardDied", "ShardEvicted", "ShardLeaseLost",
 		"mode changed", "accounted grant", "lock taken from a leader", "lock taken from the ring",
+		"eviction on evidence", "late evidence", "stale evidence", "move for load",
 	}
-	for _, f := range slices.Concat(commonFaults, leaseFaults, cacheFaults, lockFaults, []fault{tableFault, ringFault}) {
+	for _, f := range slices.Concat(commonFaults, leaseFaults, cacheFaults, lockFaults, evidenceFaults, balanceFaults, []fault{tableFault, ringFault}) {
 		want = append(want, f.name)
 	}
 	for _, what := range want {
@@ -157,9 +159,11 @@ func TestCheckerCatchesSabotage(t *testing.T) {
 		"leader lock":    {brokenLock, besideLeader},
 		"account":        {brokenAccount, staleGrant},
 		"mode":           {brokenMode, mixedModes},
+		"deleted pod":    {trustedDeletion, overlap},
+		"stale status":   {trustedStatus, overlap},
 	} {
 		t.Run(name, func(t *testing.T) {
-			for seed := range uint64(1000) {
+			for seed := range uint64(3000) {
 				if w, _ := simulate(seed, tt.broken, false); w.violation != nil && strings.Contains(w.violation.Error(), tt.want) {
 					t.Logf("seed %d: %v", seed, w.violation)
 					return

@@ -35,6 +35,9 @@ type world struct {
 	sharders []*sharder
 	leaders  []*leader
 	started  int
+	pods     pods
+	// hot are the partitions that each keep a worker busy.
+	hot partition.Set
 
 	// revision is the resource version of the latest write by a reconcile, and lastWrite that in each partition.
 	revision  int
