@@ -30,7 +30,13 @@ var (
 	steadyLatency      = figure{Name: "Change to reconcile at rest, p99", Unit: "ms"}
 	rebalanceLatency   = figure{Name: "Change to reconcile of objects that stay in a scale-out, p99", Unit: "ms"}
 	floorLatency       = figure{Name: "Change to reconcile with no move, while a bare client lists, p99", Unit: "ms"}
-	latencyRatio       = figure{Name: "Latency of objects that stay, against at rest", Unit: "×", AtMost: new(1.5)}
+	latencyRatio       = figure{Name: "Latency of objects that stay, against while a bare client lists", Unit: "×", AtMost: new(1.2)}
+
+	hotBefore  = figure{Name: "six hot Secrets on one of three shards, busiest against mean work", Unit: "×"}
+	hotAfter   = figure{Name: "the same after 60 s", Unit: "×", AtMost: new(1.2), Always: true}
+	hotTime    = figure{Name: "time until it stays within that", Unit: "s", AtMost: new(60.0)}
+	hotMoves   = figure{Name: "partitions moved for it"}
+	hotObjects = figure{Name: "largest share of the objects then, against the mean", Unit: "×", AtMost: new(1.5), Always: true}
 
 	unshardedRate = figure{Name: "Throughput unsharded, 5 workers that wait 50 ms", Unit: "/s"}
 	speedUp       = figure{Name: "Throughput of 8 shards, against unsharded", Unit: "×", AtLeast: new(7.2)}

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/test/bench/subject"
 	"github.com/ringshard/ringshard/test/testenv"
 )
@@ -124,6 +125,8 @@ func (b *bench) run(sizes []int, only string) (err error) {
 		}
 		if i == 0 {
 			b.section("api-server", seeded(b.apiServerCost))
+			b.section("hot-share", seeded(b.repeated(func() { b.hotSecrets(v1alpha1.CacheShare) })))
+			b.section("hot-whole", seeded(b.repeated(func() { b.hotSecrets(v1alpha1.CacheWhole) })))
 			b.section("hide-label", seeded(b.hideLabel))
 		}
 		if i == len(sizes)-1 {

@@ -142,7 +142,6 @@ func (f *fleet) latency() {
 	during := quantile(waits(changes, revoked, func(c subject.Change) bool { return !moved.Has(partitionOf(c.Secret)) }), 0.99)
 	f.record(steadyLatency, steady*1000)
 	f.record(rebalanceLatency, during*1000)
-	f.record(latencyRatio, during/steady)
 	f.record(scaleOutWait, longestWait(changes, began, sent))
 	f.remove(newcomer).Terminate()
 	f.settle()
@@ -152,7 +151,9 @@ func (f *fleet) latency() {
 	began = time.Now()
 	f.probing(func() { f.floor(f.cluster.Client, moved) })
 	f.settle()
-	f.record(floorLatency, 1000*quantile(waits(f.stats(f.all()...).Changes, began, everyChange), 0.99))
+	listing := quantile(waits(f.stats(f.all()...).Changes, began, everyChange), 0.99)
+	f.record(floorLatency, listing*1000)
+	f.record(latencyRatio, during/listing)
 }
 
 // rollout replaces every shard as a Deployment with a surge of one does. Paced, as by minReadySeconds,

@@ -22,12 +22,16 @@ import (
 	"github.com/ringshard/ringshard/pkg/shard"
 )
 
+// Wait is the annotation that does for one Secret what --wait does for all.
+const Wait = "bench.ringshard.dev/wait"
+
 // Flags are the subject's. The benchmark starts itself with --subject to become one.
 type Flags struct {
 	Enabled bool
 	manager ctrl.Options
 	shard   shard.Options
 	wait    time.Duration
+	workers int
 }
 
 // Bind adds the flags to fs.
@@ -37,6 +41,7 @@ func (f *Flags) Bind(fs *flag.FlagSet) {
 	fs.BoolVar(&f.manager.Metrics.SecureServing, "metrics-secure", false, "With --subject.")
 	fs.StringVar(&f.manager.HealthProbeBindAddress, "health-probe-bind-address", "0", "With --subject.")
 	fs.DurationVar(&f.wait, "wait", 0, "With --subject: each reconcile waits this long, and asks for another.")
+	fs.IntVar(&f.workers, "workers", 5, "With --subject: how many reconciles run at once.")
 	f.shard.BindFlags(fs)
 }
 
@@ -58,7 +63,7 @@ func Run(f *Flags) error {
 		return err
 	}
 	err = ctrl.NewControllerManagedBy(mgr).For(&corev1.Secret{}).Owns(&corev1.ConfigMap{}).
-		WithOptions(controller.Options{MaxConcurrentReconciles: 5}).
+		WithOptions(controller.Options{MaxConcurrentReconciles: f.workers}).
 		Complete(&reconciler{Client: mgr.GetClient(), record: record, wait: f.wait})
 	if err := errors.Join(err, mgr.AddReadyzCheck("ping", healthz.Ping)); err != nil {
 		return err
@@ -105,9 +110,10 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if done == controllerutil.OperationResultCreated {
 		r.record.created()
 	}
-	if err != nil || r.wait == 0 {
+	wait, _ := time.ParseDuration(secret.Annotations[Wait])
+	if wait = max(wait, r.wait); err != nil || wait == 0 {
 		return ctrl.Result{}, err
 	}
-	time.Sleep(r.wait) // It stands for a call to a slow outside system.
+	time.Sleep(wait) // It stands for a call to a slow outside system.
 	return ctrl.Result{RequeueAfter: time.Nanosecond}, nil
 }
