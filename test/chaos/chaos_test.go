@@ -26,9 +26,9 @@ var _ = It("keeps the promises through one basic fault of each kind", func(ctx S
 }, GracePeriod(time.Minute))
 
 var _ = It("draws the same faults from the same seed, with every kind in each round", func() {
-	opts := options{seed: 7, duration: 140 * time.Second, gap: 5 * time.Second, kinds: everyFault}
+	opts := options{seed: 7, duration: time.Duration(2*len(everyFault)) * 5 * time.Second, gap: 5 * time.Second, kinds: everyFault}
 	faults := schedule(opts)
-	Expect(faults).To(HaveLen(28))
+	Expect(faults).To(HaveLen(2 * len(everyFault)))
 	Expect(schedule(opts)).To(Equal(faults))
 	for round := range slices.Chunk(faults, len(everyFault)) {
 		var kinds []faultKind

@@ -35,6 +35,8 @@ const (
 	shardersDown  faultKind = "sharders down"
 	offAndOn      faultKind = "off and on"
 	otherCache    faultKind = "other cache"
+	ringEdit      faultKind = "ring edit"
+	saturation    faultKind = "saturation"
 )
 
 // basicFaults are those that a ring of any release must bear.
@@ -42,7 +44,7 @@ var basicFaults = []faultKind{
 	sigkill, sigterm, sigstop, scale, cut, blackHole, throttling, lostAnswers, wrongClock, compaction, serverRestart, shardersDown,
 }
 
-var everyFault = slices.Concat(basicFaults, []faultKind{offAndOn, otherCache})
+var everyFault = slices.Concat(basicFaults, []faultKind{offAndOn, otherCache, ringEdit, saturation})
 
 // announce prints that a fault begins.
 type announce func(format string, args ...any)
@@ -56,7 +58,7 @@ func (w *world) apply(ctx context.Context, f fault, say announce) error {
 		w.skewClock(ctx, f, say)
 		return nil
 	case compaction:
-		return w.compact(ctx, say)
+		return w.compact(ctx, f, say)
 	case serverRestart:
 		return w.restartAPIServer(ctx, f, say)
 	case shardersDown:
@@ -65,6 +67,8 @@ func (w *world) apply(ctx context.Context, f fault, say announce) error {
 		return w.switchOffAndOn(ctx, f, say)
 	case otherCache:
 		return w.switchCache(ctx, say)
+	case ringEdit:
+		return w.editRing(ctx, f, say)
 	}
 	s := w.fleet.take(ctx, f.pick, isMember)
 	if s == nil {
@@ -74,6 +78,8 @@ func (w *world) apply(ctx context.Context, f fault, say announce) error {
 	switch f.kind {
 	case sigkill, sigterm, lostAnswers:
 		return w.restartShard(ctx, f, s, say)
+	case saturation:
+		return w.saturate(ctx, f, s, say)
 	case sigstop:
 		length := f.between(w.lease*4/3, w.lease*2)
 		say("%s for %s", s.process.id, length)
@@ -140,12 +146,14 @@ func (w *world) skewClock(ctx context.Context, f fault, say announce) {
 
 // compact keeps the shards from watching while etcd moves on and is compacted. It goes on until a
 // watch has expired, which other faults can delay.
-func (w *world) compact(ctx context.Context, say announce) error {
-	say("while no shard can watch")
+func (w *world) compact(ctx context.Context, f fault, say announce) error {
+	length := f.between(time.Second, w.lease+4*time.Second)
+	say("after no shard could watch for %s", length)
 	before := w.traffic.compacted.Load()
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline) && ctx.Err() == nil; {
 		release := w.traffic.watches.shut()
-		sleep(ctx, time.Second)
+		sleep(ctx, length)
+		length = time.Second
 		err := w.compactEtcd(ctx)
 		release()
 		if err != nil || awaitGrowth(ctx, &w.traffic.compacted, before, 3*time.Second) {

@@ -62,6 +62,11 @@ var mutants = []mutant{{
 	},
 	kinds: []faultKind{offAndOn},
 	want:  checker.Overlap,
+}, {
+	name:    "queue-age",
+	patches: []patch{{"internal/shard/gate/waits.go", "Waited() time.Duration {", "Waited() time.Duration { return 0"}},
+	kinds:   []faultKind{saturation},
+	want:    checker.WaitedInSilence,
 }}
 
 // huntMutants runs the named mutants, or all, and returns an error if one goes unreported.
@@ -111,7 +116,7 @@ var errReported = errors.New("the violation has been reported")
 func (w *world) endOnViolation(ctx context.Context) {
 	for sleep(ctx, time.Second) {
 		records, _ := checker.Load(w.dir) // The verdict fails on the same error.
-		if (outcome{Report: checker.Check(records)}).violationsByKind()[w.until] > 0 {
+		if report, _ := w.check(records); (outcome{Report: report}).violationsByKind()[w.until] > 0 {
 			w.fail(errReported)
 		}
 	}

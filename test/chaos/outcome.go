@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"text/tabwriter"
+	"time"
 
 	"github.com/ringshard/ringshard/test/chaos/checker"
 )
@@ -18,6 +19,8 @@ type outcome struct {
 	faults  map[faultKind]int
 	changes int
 	traffic *traffic
+	// longestSilence is the most time for which the ring was green while one change waited.
+	longestSilence time.Duration
 }
 
 func (o outcome) totalFaults() (total int) {
@@ -51,6 +54,7 @@ func (o outcome) print(out io.Writer) {
 	row("Reconciles", o.Reconciles)
 	row("Hand-overs of an object", o.HandOvers)
 	row("  with a frozen reconcile", o.FrozenOverlaps)
+	row("Longest wait while green, in ms", int(o.longestSilence.Milliseconds()))
 	row("Violations", len(o.Violations))
 	counts := o.violationsByKind()
 	for _, kind := range slices.Sorted(maps.Keys(counts)) {

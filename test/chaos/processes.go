@@ -17,7 +17,7 @@ import (
 )
 
 // process is one run of a shard, a sharder or the unsharded program. It fails the run if it ends
-// unasked, other than for a lost leadership.
+// unasked, other than for a lost leadership or an edit of the ring.
 type process struct {
 	*testenv.Manager
 	id      string
@@ -25,13 +25,14 @@ type process struct {
 	doomed  atomic.Bool
 }
 
-var leadershipLost = regexp.MustCompile(`(sharder|unsharded): leader election lost`)
+// excuses are what a process may exit with. A lost leadership is none for a shard.
+var excuses = regexp.MustCompile(`(sharder|unsharded): leader election lost|so this process stops, to be started again`)
 
-// lostLeadership reports whether the process has exited for that reason. A shard has no such excuse.
-func (p *process) lostLeadership() bool {
+// excused reports whether the process has exited with an excuse.
+func (p *process) excused() bool {
 	select {
 	case <-p.Done():
-		return leadershipLost.MatchString(p.Output())
+		return excuses.MatchString(p.Output())
 	default:
 		return false
 	}
@@ -61,7 +62,7 @@ func (p *process) terminate(ctx context.Context) error {
 		return fmt.Errorf("%s has not ended on SIGTERM: %w", p.id, ctx.Err())
 	case <-p.Done():
 	}
-	if code := p.ExitCode(); code != 0 && !p.lostLeadership() {
+	if code := p.ExitCode(); code != 0 && !p.excused() {
 		return fmt.Errorf("%s ended on SIGTERM with exit code %d", p.id, code)
 	}
 	return nil
@@ -109,7 +110,7 @@ func (w *world) adopt(id string, m *testenv.Manager, ended func()) *process {
 	ps.running = append(ps.running, p)
 	ps.watchers.Go(func() {
 		defer ended()
-		if code := p.ExitCode(); !p.doomed.Load() && !p.lostLeadership() {
+		if code := p.ExitCode(); !p.doomed.Load() && !p.excused() {
 			w.fail(fmt.Errorf("%s ended by itself, with exit code %d", id, code))
 		}
 		if err := os.WriteFile(filepath.Join(w.dir, id+".log"), []byte(p.Output()), 0o600); err != nil {
@@ -152,7 +153,7 @@ func (w *world) restartSharders(ctx context.Context) {
 	for sleep(ctx, 250*time.Millisecond) {
 		w.sharderFault.Lock()
 		for i, p := range w.sharders {
-			if !p.lostLeadership() {
+			if !p.excused() {
 				continue
 			}
 			w.log.Printf("%s has lost its leadership, and starts again", p.id)

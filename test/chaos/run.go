@@ -43,7 +43,9 @@ type options struct {
 	shardsFirst bool
 	// until is a kind of violation at which the run ends at once, if any.
 	until checker.Kind
-	out   io.Writer
+	// script, if set, runs before the faults of the schedule.
+	script func(context.Context, *world)
+	out    io.Writer
 }
 
 // world is all that a run consists of.
@@ -94,10 +96,21 @@ func run(ctx context.Context, opts options, judge func(outcome) error) (err erro
 		return errors.Join(err, ctx.Err())
 	}
 	records, loadErr := checker.Load(w.dir)
-	result.Report = checker.Check(records)
+	result.Report, result.longestSilence = w.check(records)
 	result.Violations = append(result.Violations, result.final...)
 	result.print(opts.out)
 	return errors.Join(err, loadErr, judge(result))
+}
+
+// check also returns for how long the ring was green while a change waited.
+func (w *world) check(records []checker.Record) (checker.Report, time.Duration) {
+	report := checker.Check(records)
+	if w.old != (release{}) {
+		return report, 0 // An older release may be green whatever waits.
+	}
+	silent, longest := checker.CheckGreen(records, w.longestSilence())
+	report.Violations = append(report.Violations, silent...)
+	return report, longest
 }
 
 // play sets the world up, puts it through the faults, lets it settle and takes it down.
@@ -122,8 +135,17 @@ func (w *world) play(ctx context.Context) (result outcome, err error) {
 		return result, errors.Join(err, context.Cause(ctx))
 	}
 
+	lookoutCtx, stopLookout := context.WithCancel(ctx)
+	var lookout sync.WaitGroup
+	defer lookout.Wait()
+	defer stopLookout()
+	lookout.Go(func() { w.observe(lookoutCtx) })
+	lookout.Go(func() { w.restartShards(lookoutCtx) })
+
 	usersCtx, stopUsers := context.WithCancel(ctx)
 	var working sync.WaitGroup
+	defer working.Wait()
+	defer stopUsers()
 	working.Go(func() { w.users.work(usersCtx) })
 	if w.until != "" {
 		working.Go(func() { w.endOnViolation(usersCtx) })
@@ -135,6 +157,9 @@ func (w *world) play(ctx context.Context) (result outcome, err error) {
 				w.fail(err)
 			}
 		})
+	}
+	if w.script != nil {
+		w.script(ctx, w)
 	}
 	result.faults = w.inflict(ctx, schedule(w.options))
 	upgrading.Wait()
@@ -168,8 +193,8 @@ func (w *world) populate(ctx context.Context) (err error) {
 		return err
 	}
 	if err := errors.Join(
-		w.patchRing(ctx, `{"spec": {"cache": %q, "rebalanceDelay": "1s", "namespaceSelector": {"matchLabels": {%q: %q}}}}`,
-			w.cache(), corev1.LabelMetadataName, namespace),
+		w.patchRing(ctx, `{"spec": {"cache": %q, "maxWait": %q, "rebalanceDelay": "1s", "namespaceSelector": {"matchLabels": {%q: %q}}}}`,
+			w.cache(), w.maxWait(), corev1.LabelMetadataName, namespace),
 		w.cluster.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}),
 	); err != nil {
 		return err

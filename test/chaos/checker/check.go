@@ -19,6 +19,8 @@ const (
 	StaleRead Kind = "stale read"
 	// FalseDeletion: a reconcile did not find its object, which existed and nobody had tried to delete.
 	FalseDeletion Kind = "false deletion"
+	// WaitedInSilence: a user's change was not reconciled, and for too long nothing said so.
+	WaitedInSilence Kind = "waited in silence"
 	// WrongAtEnd: an object is not as the controller should have left it.
 	WrongAtEnd Kind = "wrong at the end"
 )

@@ -38,6 +38,9 @@ const (
 	OpPause  Op = "pause"
 	OpResume Op = "resume"
 	OpKill   Op = "kill"
+	// OpGreen and OpRed are looks at what the system says of itself. The Object of the second is its complaint.
+	OpGreen Op = "green"
+	OpRed   Op = "red"
 )
 
 // User is the process name for writes that no reconciler made.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +21,8 @@ import (
 	"github.com/ringshard/ringshard/pkg/shard"
 	"github.com/ringshard/ringshard/test/chaos/checker"
 )
+
+const workers = 32
 
 func main() {
 	if err := run(); err != nil {
@@ -47,7 +50,7 @@ func run() error {
 		return err
 	}
 	opts.LeaderElection, opts.LeaderElectionID, opts.LeaderElectionNamespace = true, "chaos", corev1.NamespaceDefault
-	r := &reconciler{journal: journal, drainTimeout: shardOpts.DrainTimeout}
+	r := &reconciler{journal: journal, drainTimeout: shardOpts.DrainTimeout, filler: filler(filepath.Join(*dir, *process+".saturated"))}
 	if shardOpts.Ring == "" {
 		return runUnsharded(opts, shardOpts.LeaseDuration, r)
 	}
@@ -79,7 +82,8 @@ func start(mgr ctrl.Manager, r *reconciler) error {
 	err := ctrl.NewControllerManagedBy(mgr).
 		For(&corev1.Secret{}).
 		Owns(&corev1.ConfigMap{}).
-		WithOptions(controller.Options{MaxConcurrentReconciles: 32}).
+		WatchesRawSource(r.filler).
+		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
 		Complete(r)
 	if err := cmp.Or(err, mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping)); err != nil {
 		return err

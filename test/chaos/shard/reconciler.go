@@ -23,9 +23,13 @@ type reconciler struct {
 	drainTimeout time.Duration
 	// hidden is the label that it must never see, or "".
 	hidden string
+	filler filler
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	if req.Namespace == fillerNamespace {
+		return r.filler.reconcile(ctx), nil
+	}
 	return ctrl.Result{}, r.mirror(ctx, req.NamespacedName)
 }
 
