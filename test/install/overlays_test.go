@@ -149,7 +149,7 @@ var _ = Describe("The components", func() {
 		pod := d.Spec.Template.Spec
 		Expect(pod.Containers).To(ConsistOf(And(
 			HaveField("Args", ConsistOf("--leader-elect")),
-			HaveField("Env", ConsistOf(podNameIn("POD_NAME"), podNameIn("RINGSHARD_SHARD_NAME"))),
+			HaveField("Env", ConsistOf(podNameIn("POD_NAME"), podNameIn("RINGSHARD_SHARD_NAME"), podNameIn("RINGSHARD_POD_NAME"))),
 		)))
 		Expect(*pod.TerminationGracePeriodSeconds).To(BeNumerically(">", 20))
 		Expect(d.Spec.Strategy.RollingUpdate.MaxUnavailable.IntValue()).To(BeZero())

@@ -47,6 +47,9 @@ var _ = Describe("The shard component, in a project whose names are not Kubebuil
 		expectFlowSchema(objects, operator)
 		Eventually(may(ctx, operator, "update", "leases.coordination.k8s.io", namespace)).Should(BeTrue())
 		Eventually(may(ctx, operator, "watch", "ringassignments.ringshard.dev", "")).Should(BeTrue())
+		sharder := ofKind[appsv1.Deployment](render("config/default"), "Deployment")[0]
+		Eventually(may(ctx, sharder, "watch", "pods", namespace)).Should(BeTrue())
+		Expect(may(ctx, sharder, "watch", "pods", "")()).To(BeFalse())
 		Expect(operator.Spec.Template.Spec.Containers).To(HaveExactElements(
 			And(HaveField("Name", "operator"), HaveField("Args", BeEmpty()), HaveField("Env", ContainElement(podNameIn("RINGSHARD_SHARD_NAME")))),
 			And(HaveField("Name", "manager"), HaveField("Env", BeEmpty())),

@@ -51,6 +51,11 @@ spec:
           valueFrom:
             fieldRef:
               fieldPath: metadata.name
+        # With this, the shard marks its termination message, and its partitions move as soon as it has crashed.
+        - name: RINGSHARD_POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
         volumeMounts:
         - name: ringshard
           mountPath: /ringshard

@@ -45,6 +45,8 @@ replacements:
     fieldPaths: [metadata.namespace]
   - select: {kind: FlowSchema, name: ringshard.shard}
     fieldPaths: [spec.rules.0.subjects.0.serviceAccount.namespace]
+  - select: {name: ringshard:failover}
+    fieldPaths: [metadata.namespace]
 # Named after the Deployment, so that two projects with no name prefix do not overwrite each other's bindings.
 - source: {kind: Deployment, name: one-must-be-labelled-control-plane=controller-manager, fieldPath: metadata.name}
   targets:

@@ -44,3 +44,28 @@ subjects:
 - kind: ServiceAccount
   name: from-the-deployment
   namespace: system
+---
+# Lets the sharder see that a shard's container has terminated. Without it, the shard's Lease is waited out.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: ringshard:failover
+  namespace: system
+rules:
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: ringshard:failover
+  namespace: system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: ringshard:failover
+subjects:
+- kind: ServiceAccount
+  name: ringshard-controller-manager
+  namespace: ringshard-system
