@@ -44,7 +44,9 @@ func (g *Gate[R]) Queue(controller string, inner workqueue.TypedRateLimitingInte
 		TypedRateLimitingInterface: inner, gate: g,
 		dropped: droppedRequests.WithLabelValues(g.Ring, controller), waiting: waitingRequests.WithLabelValues(g.Ring, controller),
 	}
-	g.queue.prioritized, _ = inner.(priorityqueue.PriorityQueue[R])
+	if prioritized, ok := inner.(priorityqueue.PriorityQueue[R]); ok {
+		g.queue.prioritized = takingTurns(prioritized)
+	}
 	return g.queue
 }
 
