@@ -98,8 +98,12 @@ func (g *Gate[R]) Reconcile(ctx context.Context, req R) (result reconcile.Result
 		g.queue.Add(req) // To be parked or dropped: its partition has closed since it was queued.
 		return result, nil
 	}
+	life := work.Context(ctx)
+	explain := sync.OnceFunc(func() { logf.FromContext(life).Info("Cancelling a reconcile", "cause", context.Cause(life).Error()) })
+	stop := context.AfterFunc(life, explain)
 	defer func() {
-		if work.Aborted() {
+		if stop(); work.Aborted() {
+			explain()
 			g.queue.Add(req) // Whatever it returned, the reconcile may be half done.
 		}
 		work.End()
@@ -109,7 +113,7 @@ func (g *Gate[R]) Reconcile(ctx context.Context, req R) (result reconcile.Result
 		return reconcile.Result{RequeueAfter: recheckPeriod}, nil
 	}
 	deadline, limited := ctx.Deadline()
-	if ctx = g.Context(work.Context(ctx), key); limited {
+	if ctx = g.Context(life, key); limited {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, deadline)
 		defer cancel()
