@@ -47,6 +47,7 @@ type controller struct {
 	example  client.Object
 	kind     schema.GroupKind
 	resource schema.GroupResource
+	watched  []client.Object
 
 	// These are guarded by the shard's lock.
 	gated, synced bool

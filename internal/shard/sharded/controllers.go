@@ -65,7 +65,7 @@ func (s *Shard) runControllers(ctx context.Context) {
 		s.election.sorted(slices.DeleteFunc(slices.Clone(s.singletons), func(c *controller) bool { return c.late }))
 	}
 	s.mu.Unlock()
-	s.member.Wake()
+	close(s.rights.sorted)
 
 	<-ctx.Done()
 	s.mu.Lock()
@@ -90,6 +90,11 @@ func (s *Shard) sort(c *controller) bool {
 	_, watches, err := c.watches()
 	if c.example == nil && len(watches) > 0 && watches[0].EnqueuesItsObject() && *watches[0].Cache == s.Cache() {
 		c.example = watches[0].Type
+	}
+	for _, w := range watches {
+		if *w.Cache == s.Cache() {
+			c.watched = append(c.watched, w.Type)
+		}
 	}
 	if c.example != nil && err == nil {
 		c.kind, c.resource, err = s.identify(c.example)

@@ -6,8 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
@@ -46,6 +47,10 @@ type Shard struct {
 	selection *selection
 	written   written
 	unsafe    unsafeReads
+	rights    *rightsCheck
+	// webhooks says that the program serves some, and made is when the shard was.
+	webhooks atomic.Bool
+	made     time.Time
 	// failure takes a reason to stop the manager.
 	failure chan error
 
@@ -74,6 +79,9 @@ func newShard(config *rest.Config, identity membership.Options, log logr.Logger)
 		return nil, err
 	}
 	s.layouts = layout.NewSource(ringlookup.Lookup{Discovery: discoverer.RESTClient()}, s.log)
+	if s.rights, err = newRightsCheck(config); err != nil {
+		return nil, err
+	}
 	s.member, err = membership.New(config, identity, workload{s}, log)
 	return s, err
 }
@@ -106,9 +114,12 @@ func (c bothCaches) Want(want *shardcache.Stays) { c.share.Want(want); c.whole.W
 func (c bothCaches) Loaded() partition.Set       { return c.share.Loaded().Intersect(c.whole.Loaded()) }
 
 func (s *Shard) attach(mgr manager.Manager) error {
-	s.mgr = mgr
+	s.mgr, s.made = mgr, time.Now()
+	if e := s.election; e != nil && e.lease.Client == s.member.Leases() {
+		s.rights.leader = client.ObjectKey{Namespace: e.lease.LeaseMeta.Namespace, Name: e.lease.LeaseMeta.Name}
+	}
 	return errors.Join(
-		mgr.AddReadyzCheck("shard-"+s.identity.Ring, func(*http.Request) error { return cmp.Or(s.member.Ready(), s.cacheProblem()) }),
+		mgr.AddReadyzCheck("shard-"+s.identity.Ring, s.ready),
 		mgr.Add(foundation{s}),
 		mgr.Add(s),
 	)
@@ -176,6 +187,7 @@ func (s *Shard) Start(ctx context.Context) error {
 	var running errgroup.Group
 	running.Go(func() error { s.layouts.Run(work, s.layoutChanged); return nil })
 	running.Go(func() error { s.runControllers(work); return nil })
+	running.Go(func() error { s.checkRights(work); return nil })
 	running.Go(func() (err error) {
 		select {
 		case err = <-s.failure:
