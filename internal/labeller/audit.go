@@ -26,6 +26,9 @@ func (r *Run) audit(ctx context.Context, scope string) {
 		r.failures.addScope(scope, err)
 		return
 	}
+	if scope == metav1.NamespaceAll {
+		r.forgetRefusals(start)
+	}
 	audits.WithLabelValues(r.ring.Name, extent).Inc()
 	log.FromContext(ctx).V(1).Info("Audited", "namespace", scope, "took", time.Since(start))
 }

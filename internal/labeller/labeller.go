@@ -18,10 +18,12 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/kube/ringlookup"
+	"github.com/ringshard/ringshard/internal/kube/undone"
 	"github.com/ringshard/ringshard/internal/ring/placement"
 )
 
@@ -75,6 +77,9 @@ type Status struct {
 	Audited bool
 	// Err says why some objects cannot be watched or labelled. The Run keeps trying.
 	Err error
+	// Refused has, by resource, why a child cannot be given a label. It holds nothing back, since a shard
+	// also watches the children that have none.
+	Refused map[string]error
 
 	// Unlabelled are those of the resources that left the ring which have lost the label. Unlabelling
 	// says that the first attempt on another is under way, and UnlabelErr why the rest have failed.
@@ -91,6 +96,7 @@ type Run struct {
 	backlog *backlog
 	owners  *owners
 	flaws   *flaws
+	writes  *undone.Writes
 	// failures is replaced only by the work loop, while no worker runs.
 	failures *failures
 
@@ -103,7 +109,8 @@ type Run struct {
 	auditErr  error
 	watchErrs map[schema.GroupVersionResource]error
 	// left has the outcome of the last attempt on each resource that left the ring.
-	left map[string]error
+	left     map[string]error
+	refusals map[string]refusal
 }
 
 // Start starts a Run that ends with ctx or Stop. It takes the label off the resources in left, which
@@ -111,8 +118,8 @@ type Run struct {
 func (l *Labeller) Start(ctx context.Context, object *v1alpha1.ControllerRing, ring *placement.Ring, left []string, notify func()) *Run {
 	r := &Run{
 		Labeller: l, object: object, ring: ring, notify: notify,
-		backlog: newBacklog(), failures: &failures{}, flaws: newFlaws(),
-		watchErrs: map[schema.GroupVersionResource]error{}, left: map[string]error{},
+		backlog: newBacklog(), failures: &failures{}, flaws: newFlaws(), writes: undone.New(clock.RealClock{}),
+		watchErrs: map[schema.GroupVersionResource]error{}, left: map[string]error{}, refusals: map[string]refusal{},
 	}
 	r.owners = newOwners(ring, l.objects, r.backlog.moved)
 	ctx, r.cancel = context.WithCancel(log.IntoContext(ctx, log.FromContext(ctx).WithName("labeller").WithValues("ring", ring.Name)))
@@ -156,7 +163,10 @@ func (r *Run) Stop() {
 func (r *Run) Status() Status {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	status := Status{Audited: r.audited, Err: r.auditErr}
+	status := Status{Audited: r.audited, Err: r.auditErr, Refused: map[string]error{}}
+	for resource, last := range r.refusals {
+		status.Refused[resource] = last.err
+	}
 	for _, resource := range r.watched() {
 		if err := r.watchErrs[resource]; err != nil {
 			status.Err = err

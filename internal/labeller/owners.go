@@ -72,9 +72,8 @@ func fingerprint(kind *placement.Kind, obj *metav1.ObjectMeta) uint64 {
 		name       string
 	}
 	state.selected = kind.ObjectSelector.Matches(labels.Set(obj.Labels))
-	if controller := metav1.GetControllerOfNoCopy(obj); controller != nil && kind.Controlled {
-		state.controller = schema.FromAPIVersionAndKind(controller.APIVersion, controller.Kind).GroupKind()
-		state.name = controller.Name
+	if owner := placement.OwnerOf(kind, obj); owner != nil {
+		state.controller, state.name = placement.KindOf(owner), owner.Name
 	}
 	return maphash.Comparable(seed, state) | 1
 }
@@ -153,7 +152,7 @@ func (o *owners) fetch(ctx context.Context, ref placement.Ref, current *read) er
 	var obj *metav1.ObjectMeta
 	found, err := get(ctx, o.objects.Resource(ref.Kind.Resource).Namespace(ref.Namespace), ref.Name)
 	if err == nil {
-		obj = placement.Essentials(found, ref.Kind.ObjectSelector)
+		obj = placement.Essentials(ref.Kind, found)
 	}
 
 	o.mu.Lock()

@@ -3,7 +3,9 @@ package labeller
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,6 +29,8 @@ const (
 	// alone. The watch sees the outcome and judges it again.
 	maxConflicts = 3
 )
+
+var errOverridden = errors.New("the patch was accepted, but a mutating webhook or admission policy overrode")
 
 // relabel gives an object the label that choose returns for it, and asks again if the object has
 // changed meanwhile. It is no error if the object is gone.
@@ -90,7 +94,26 @@ func patch(ctx context.Context, objects metadata.ResourceInterface, obj metav1.O
 	}
 	// The response is the outcome of this very write, so another client's change cannot show in it.
 	if value, present := stored.Labels[key]; label != (placement.Label{Value: value, Present: present}) {
-		return fmt.Errorf("the patch was accepted, but a mutating webhook or admission policy overrode label %s", key)
+		return fmt.Errorf("%w label %s", errOverridden, key)
+	}
+	if _, had := obj.GetLabels()[key]; had && label.Present {
+		disown(ctx, objects, stored)
 	}
 	return nil
+}
+
+// disown gives up the ownership of a label that a patch has overwritten. The old value may be in a
+// manifest, whose next server-side apply would end in a conflict.
+func disown(ctx context.Context, objects metadata.ResourceInterface, stored *metav1.PartialObjectMetadata) {
+	i := slices.IndexFunc(stored.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == FieldManager })
+	if i < 0 {
+		return
+	}
+	// The entry stays: of an object that has none, the API server takes every field for another manager's.
+	data := fmt.Appendf(nil, `[{"op":"test","path":"/metadata/managedFields/%[1]d/manager","value":%[2]q},`+
+		`{"op":"replace","path":"/metadata/managedFields/%[1]d/fieldsV1","value":{"f:metadata":{"f:labels":{}}}}]`, i, FieldManager)
+	if _, err := objects.Patch(ctx, stored.Name, types.JSONPatchType, data, metav1.PatchOptions{FieldManager: FieldManager}); client.IgnoreNotFound(err) != nil {
+		log.FromContext(ctx).Info("Still a field manager of an object, so applying another partition label to it takes force",
+			"namespace", stored.Namespace, "name", stored.Name, "reason", err.Error())
+	}
 }

@@ -16,6 +16,7 @@ import (
 var errNotTried = errors.New("not tried yet")
 
 // keepUnlabelling removes the label from a resource that has left the ring, and tries until it has.
+// A label that came from a pod template stays.
 func (r *Run) keepUnlabelling(ctx context.Context, resource string) {
 	_ = retryBackoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		err := r.unlabel(ctx, schema.ParseGroupResource(resource))
@@ -47,7 +48,16 @@ func (r *Run) unlabel(ctx context.Context, name schema.GroupResource) error {
 	resource, key := served[0], r.ring.Label
 	var failed failures
 	err = r.visit(ctx, resource, metav1.NamespaceAll, metav1.ListOptions{LabelSelector: key}, func(obj *metav1.PartialObjectMetadata) {
-		patched, err := r.relabel(ctx, resource, obj, key, func(metav1.Object) (placement.Label, error) { return placement.Label{}, nil })
+		patched, err := r.relabel(ctx, resource, obj, key, func(obj metav1.Object) (placement.Label, error) {
+			if !placement.IsTemplated(resource) {
+				return placement.Label{}, nil
+			}
+			whole, err := get(ctx, r.objects.Resource(resource).Namespace(obj.GetNamespace()), obj.GetName())
+			if err != nil || placement.Copied(whole, key) {
+				return r.ring.LabelOf(obj), err
+			}
+			return placement.Label{}, nil
+		})
 		if err != nil {
 			failed.addObject(obj.Namespace, "", err)
 		} else if patched {

@@ -16,7 +16,8 @@ import (
 	"github.com/ringshard/ringshard/internal/ring/placement"
 )
 
-// blindAuditInterval is how often a ring with too many owners to track is audited.
+// blindAuditInterval is how often a ring is audited that has too many owners to track, or children that
+// cannot be labelled.
 const blindAuditInterval = 10 * time.Minute
 
 var retryBackoff = wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: math.MaxInt, Cap: time.Minute}
@@ -33,7 +34,7 @@ func (r *Run) work(ctx context.Context) {
 			return
 		case <-r.backlog.wake:
 		case <-blindAudits.C:
-			if r.owners.blind() {
+			if r.owners.blind() || len(r.Status().Refused) > 0 {
 				r.backlog.audit(metav1.NamespaceAll)
 			}
 		case <-retry:

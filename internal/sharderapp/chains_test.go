@@ -88,7 +88,7 @@ var _ = Describe("An ownership chain", func() {
 		update(middle, ownedBy(second), labelled(r.label(), r.partitionOf(second)))
 		Eventually(all).Should(HaveEach(r.partitionOf(second)))
 		update(middle, orphaned)
-		Eventually(all).Should(HaveEach(none))
+		Consistently(all).Should(HaveEach(r.partitionOf(second)))
 	}, Entry("with the webhook", true), Entry("without it", false))
 
 	It("costs nothing when an owner changes in another way, and keeps its labels when one is deleted", func() {
@@ -107,8 +107,8 @@ var _ = Describe("An ownership chain", func() {
 		cycle := descend(root, serviceAccounts, roles)
 		r.start()
 		update(cycle[0], ownedBy(cycle[1]))
-		Eventually(r.labels(cycle...)).Should(HaveEach(none))
 		Eventually(events).Should(HaveLen(2))
+		Expect(r.labels(cycle...)()).To(HaveEach(r.partitionOf(root)))
 		for _, obj := range cycle {
 			update(obj, labelled("app", "x"))
 			Expect(events()).To(ContainElement(And(HaveField("Reason", "OwnerCycle"), HaveField("Note", ContainSubstring(obj.GetName())))))
@@ -117,8 +117,9 @@ var _ = Describe("An ownership chain", func() {
 		Expect(r.count(labellerAudits)()).To(BeEquivalentTo(2))
 		Expect(r.ready()).To(beReady())
 
-		update(cycle[0], ownedBy(root))
-		Eventually(r.labels(cycle...)).Should(HaveEach(r.partitionOf(root)))
+		other := secrets.create(ns)
+		update(cycle[0], ownedBy(other))
+		Eventually(r.labels(cycle...)).Should(HaveEach(r.partitionOf(other)))
 	})
 
 	It("is followed up to the depth limit, and reported beyond it", func() {

@@ -21,7 +21,6 @@ import (
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/sharderapp"
-	"github.com/ringshard/ringshard/internal/webhook"
 )
 
 var _ = Describe("The labeller", func() {
@@ -106,16 +105,16 @@ var _ = Describe("The labeller", func() {
 		r := newRing(secrets.controlling(configMaps))
 		r.Spec.NamespaceSelector, r.Spec.Resources[0].ObjectSelector = only(ns), selecting("pool", "a")
 		r.create().awaitWebhook(secrets.new(ns, labelled("pool", "a")))
-		Eventually(r.labels(children...)).Should(ConsistOf(none, r.partitionOf(main)), "the rate allows one patch")
+		Eventually(r.ready).Should(beReady())
+		Expect(r.labels(children...)()).To(HaveEach(none), "their owner is not selected")
 
 		Expect(r.labelOf(update(main, labelled("pool", "a")))).To(Equal(none))
+		Eventually(r.labels(children...)).Should(ConsistOf(none, r.partitionOf(main)), "the rate allows one patch")
 		Expect(r.labelOf(update(main, labelled(r.label(), r.partitionOf(main))))).To(Equal(none))
 		Consistently(r.labels(main)).Should(HaveEach(none))
-		Expect(r.ready()).To(beUnready(webhook.ReasonLabelling))
 
 		startSharder()
-		Eventually(r.ready).Should(beReady())
-		Expect(r.labels(main, children[0], children[1])()).To(HaveEach(r.partitionOf(main)))
+		Eventually(r.labels(main, children[0], children[1])).Should(HaveEach(r.partitionOf(main)))
 	})
 
 	It("puts right what is written while the webhook is unreachable, and counts it", func() {
@@ -124,9 +123,9 @@ var _ = Describe("The labeller", func() {
 		main := secrets.create(ns)
 		child, stray := configMaps.create(ns, ownedBy(main), labelled(r.label(), "abc")), configMaps.create(ns, labelled(r.label(), "7"))
 		Expect(r.labelOf(main)).To(Equal(none))
-		want := []string{r.partitionOf(main), r.partitionOf(main), none}
+		want := []string{r.partitionOf(main), r.partitionOf(main), "7"}
 		Eventually(r.labels(main, child, stray)).Should(Equal(want))
-		Eventually(r.count(webhookMisses)).Should(BeEquivalentTo(3))
+		Eventually(r.count(webhookMisses)).Should(BeEquivalentTo(1))
 
 		update(main, labelled(r.label(), r.otherThan(main)))
 		update(child, labelled(r.label(), none))
@@ -206,8 +205,7 @@ var _ = Describe("The labeller", func() {
 		Expect(writtenAt(namespaceChild)).To(BeNumerically("<", writtenAt(namespace)))
 
 		update(namespace, labelled("team", none))
-		Eventually(all).Should(HaveEach(none))
-		Expect(writtenAt(main)).To(BeNumerically("<", writtenAt(child)))
+		Eventually(all).Should(Equal([]string{none, r.partitionOf(main), none, r.partitionOf(namespace)}))
 	})
 
 	It("moves an object between two rings that split a resource by objectSelector", func() {
@@ -240,7 +238,7 @@ var _ = Describe("The labeller", func() {
 		})
 		startSharder()
 		Eventually(r.ready).Should(beReady())
-		Expect(r.labels(main, child, account)()).To(Equal([]string{none, none, r.partitionOf(account)}))
+		Expect(r.labels(main, child, account)()).To(Equal([]string{none, r.partitionOf(main), r.partitionOf(account)}))
 	})
 
 	It("relabels for a ring that is made again with another partition count", func() {

@@ -101,9 +101,10 @@ var _ = Describe("The Ready condition", func() {
 		Eventually(r.status).Should(HaveField("LabelledResources", []string{"secrets"}))
 	})
 
-	It("names an object that cannot be patched, and holds back only its root", func() {
+	It("names an object whose label cannot be put right, and holds back only its root", func() {
 		stuckRoot, other := secrets.create(ns), secrets.create(ns)
-		stuck := configMaps.create(ns, ownedBy(stuckRoot))
+		r := newRing(secrets.controlling(configMaps))
+		stuck := configMaps.create(ns, ownedBy(stuckRoot), labelled(r.label(), r.otherThan(stuckRoot)))
 		policy := &admissionregistrationv1.ValidatingAdmissionPolicy{
 			ObjectMeta: metav1.ObjectMeta{Name: unique("frozen")},
 			Spec: admissionregistrationv1.ValidatingAdmissionPolicySpec{
@@ -125,8 +126,7 @@ var _ = Describe("The Ready condition", func() {
 		})).To(Succeed())
 		Eventually(func() error { return k8s.Update(ctx, stuck.DeepCopy(), client.DryRunAll) }).ShouldNot(Succeed())
 
-		r := newRing(secrets.controlling(configMaps)).create()
-		Eventually(r.ready).Should(beUnready(webhook.ReasonLabellingFailed, stuck.GetName(), "it is frozen"))
+		Eventually(r.create().ready).Should(beUnready(webhook.ReasonLabellingFailed, stuck.GetName(), "it is frozen"))
 		Expect(r.labels(stuckRoot, other)()).To(Equal([]string{none, r.partitionOf(other)}))
 
 		Expect(k8s.Delete(ctx, policy)).To(Succeed())

@@ -36,7 +36,9 @@ var _ = Describe("The webhook", func() {
 		Expect(r.labelOf(create(main))).To(Equal(r.partitionOf(main)))
 
 		copied := labelled(r.label(), "7")
-		Expect(r.labelOf(configMaps.create(ns, copied))).To(Equal(none), "it has no owner")
+		Consistently(r.labels(configMaps.create(ns, copied))).Should(HaveEach("7"), "it has no owner, and something may select it")
+		child := configMaps.create(ns, ownedBy(main), labelled(r.label(), r.otherThan(main)))
+		Eventually(r.labels(child)).Should(HaveEach(r.partitionOf(main)))
 		Expect(r.labelOf(secrets.create(ns, copied, generateName))).To(Equal(none), "it has no name")
 		Expect(r.labelOf(secrets.create(newNamespace(), copied))).To(Equal(none), "its namespace is not selected")
 	})
@@ -50,16 +52,18 @@ var _ = Describe("The webhook", func() {
 		}
 	})
 
-	It("follows a change of owner and an orphaning", func() {
+	It("follows a change of owner, and leaves an orphan as it is written", func() {
 		main, child := secrets.create(ns), configMaps.create(ns, ownedBy(secrets.create(ns)))
 		Expect(r.labelOf(update(child, ownedBy(main)))).To(Equal(r.partitionOf(main)))
-		Expect(r.labelOf(update(child, orphaned))).To(Equal(none))
+		Expect(r.labelOf(update(child, orphaned))).To(Equal(r.partitionOf(main)))
+		Expect(r.labelOf(update(child, labelled(r.label(), none)))).To(Equal(none))
 	})
 
-	It("is not called for an ordinary update, or for the labeller's patches", func() {
+	It("is not called for an ordinary update, a new child that has its label, or for the labeller's patches", func() {
 		main := secrets.create(ns)
 		objects := []object{main, configMaps.create(ns, ownedBy(main)), configMaps.create(ns)}
 		calls := r.count(webhookRequests)()
+		configMaps.create(ns, ownedBy(main), labelled(r.label(), r.partitionOf(main)))
 		for _, obj := range objects {
 			update(obj, labelled("app", "x"), func(obj object) { obj.SetAnnotations(map[string]string{"a": "b"}) })
 		}

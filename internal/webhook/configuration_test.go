@@ -10,8 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/clock"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/kube/undone"
 	"github.com/ringshard/ringshard/internal/ring/placement"
 	"github.com/ringshard/ringshard/internal/webhook/certificate"
 	"github.com/ringshard/ringshard/test/testenv"
@@ -26,7 +28,7 @@ func TestConfigurationOfTheLargestRing(t *testing.T) {
 	t.Cleanup(func() { g.Expect(cluster.Stop()).To(Succeed()) })
 	certificates, err := certificate.NewKeeper(t.Context(), kubernetes.NewForConfigOrDie(cluster.Config).CoreV1().Secrets(metav1.NamespaceDefault), "host", 0)
 	g.Expect(err).NotTo(HaveOccurred())
-	c := &reconciler{client: cluster.Client, live: cluster.Client, certificates: certificates, namespace: metav1.NamespaceDefault}
+	c := &reconciler{client: cluster.Client, live: cluster.Client, certificates: certificates, namespace: metav1.NamespaceDefault, writes: undone.New(clock.RealClock{})}
 
 	for name, keyOf := range map[string]func(int) string{
 		"one-selector":   func(int) string { return "key" },

@@ -28,6 +28,7 @@ import (
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/kube/ringlookup"
 	"github.com/ringshard/ringshard/internal/kube/ringqueue"
+	"github.com/ringshard/ringshard/internal/kube/undone"
 	"github.com/ringshard/ringshard/internal/labeller"
 	"github.com/ringshard/ringshard/internal/ring/placement"
 	"github.com/ringshard/ringshard/internal/webhook/certificate"
@@ -50,10 +51,14 @@ type reconciler struct {
 	lookup       ringlookup.Lookup
 	certificates *certificate.Keeper
 	labeller     *labeller.Labeller
+	writes       *undone.Writes
 	// namespace and url are those of Options.
 	namespace, url string
 	// start is set before the first reconcile. What it starts outlives the reconcile.
 	start func(ring *v1alpha1.ControllerRing, resolved *placement.Ring, left []string) *labeller.Run
+
+	// copies lets one reconcile at a time write the configuration that all rings share.
+	copies sync.Mutex
 
 	mu   sync.Mutex // Guards the map. An entry belongs to the reconcile of its ring.
 	runs map[string]*labelling
@@ -90,6 +95,9 @@ func needsReconcile(e event.UpdateEvent) bool {
 }
 
 func ringOfConfiguration(_ context.Context, configuration client.Object) []reconcile.Request {
+	if configuration.GetName() == copiesConfiguration {
+		return []reconcile.Request{copiesRequest}
+	}
 	if ring := configuration.GetLabels()[v1alpha1.LabelRing]; configuration.GetName() == ConfigurationName(ring) {
 		return []reconcile.Request{ringqueue.Request(ring)}
 	}
@@ -108,6 +116,7 @@ func (c *reconciler) connect(ctx context.Context, queue ringqueue.Queue) error {
 				return
 			case <-c.certificates.Changed():
 			}
+			queue.Add(copiesRequest)
 			var rings v1alpha1.ControllerRingList
 			if err := c.client.List(ctx, &rings); err != nil {
 				continue // The cache has not started, so every ring is yet to be reconciled.
@@ -122,6 +131,9 @@ func (c *reconciler) connect(ctx context.Context, queue ringqueue.Queue) error {
 
 // Reconcile brings up one ring, or takes down what a deleted ring left.
 func (c *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	if req == copiesRequest {
+		return reconcile.Result{}, c.reconcileCopies(ctx)
+	}
 	// The status is read back as a record of what was labelled, so a cached copy will not do.
 	ring := &v1alpha1.ControllerRing{}
 	err := c.live.Get(ctx, req.NamespacedName, ring)
@@ -136,7 +148,7 @@ func (c *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		err = c.writeStatus(ctx, ring, found.condition(ring), found.labelled)
 	}
 	switch {
-	case apierrors.IsConflict(err):
+	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
 		return reconcile.Result{RequeueAfter: 50 * time.Millisecond}, nil
 	case err != nil:
 		return reconcile.Result{}, client.IgnoreNotFound(err)
@@ -210,7 +222,7 @@ func (c *reconciler) bringUp(ctx context.Context, ring *v1alpha1.ControllerRing)
 		}
 	}
 	found.webhookErr = c.configure(ctx, ring, resolved)
-	if apierrors.IsConflict(found.webhookErr) {
+	if apierrors.IsConflict(found.webhookErr) || apierrors.IsAlreadyExists(found.webhookErr) {
 		return found, found.webhookErr
 	}
 

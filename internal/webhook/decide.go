@@ -7,6 +7,7 @@ import (
 
 	"gomodules.xyz/jsonpatch/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/ringshard/ringshard/internal/ring/placement"
 )
@@ -18,16 +19,25 @@ func decide(ctx context.Context, ring *placement.Ring, kind *placement.Kind, obj
 	if err != nil {
 		return placement.Label{}, err
 	}
-	if stored == nil {
-		return ring.LabelForNew(placed, ring.LabelOf(obj)), nil
+	sent := ring.LabelOf(obj)
+	current := ptr.Deref(stored, sent)
+	if !kind.Main && placed.Excluded != "" && placed.Flaw == "" {
+		current = sent // The label of a child in no partition is its writer's affair.
 	}
-	wanted := ring.LabelFor(placed, *stored)
-	if wanted != *stored && kind.Main && ring.HasControlled() {
+	switch wanted := ring.LabelFor(kind, placed, current); {
+	case current.Present && ring.MayBeSelected(kind, obj):
+		return current, nil // The labeller finds out whether a change is safe.
+	case stored == nil && kind.DefaultsLabels() && !sent.Present:
+		return sent, nil
+	case stored == nil:
+		return ring.LabelForNew(kind, placed, sent), nil
+	case wanted != current && kind.Main && ring.HasControlled():
 		// An existing main object may have children that are not in its new partition yet. The
 		// labeller brings it in after them.
 		return placement.Label{}, nil
+	default:
+		return wanted, nil
 	}
-	return wanted, nil
 }
 
 // labelPatch returns the JSON patch that gives obj the wanted label, which it does not have. A patch

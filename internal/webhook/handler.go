@@ -37,12 +37,8 @@ const (
 	answerWithin = timeoutSeconds*time.Second - 500*time.Millisecond
 )
 
-// review is what the handler reads of an AdmissionReview. controller-runtime's admission package
+// request is what the handler reads of an AdmissionReview. controller-runtime's admission package
 // would copy both objects whole, and answers a request that it cannot decode with a denial.
-type review struct {
-	Request *request `json:"request"`
-}
-
 type request struct {
 	UID       types.UID               `json:"uid"`
 	Kind      metav1.GroupVersionKind `json:"kind"`
@@ -79,7 +75,32 @@ func NewHandler(cache client.Reader, lookup ringlookup.Lookup, objects metadata.
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	start := time.Now()
-	var in review
+	in, ok := readReview[request](w, r)
+	if !ok {
+		return
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), answerWithin)
+	defer cancel()
+	ring, patch, err := h.admit(ctx, r.PathValue("ring"), r.PathValue("hook"), in)
+	result := resultUnchanged
+	switch {
+	case err != nil:
+		result = resultError
+		log.FromContext(ctx).Error(err, "Leaving an object to the labeller", "ring", ring, "kind", in.Kind.Kind, "namespace", in.Namespace)
+	case patch != nil:
+		result = resultPatched
+	}
+	requests.WithLabelValues(ring, resultError) // An alert on its increase needs the zero.
+	requests.WithLabelValues(ring, result).Inc()
+	allow(w, in.UID, patch)
+	duration.Observe(time.Since(start).Seconds())
+}
+
+// readReview returns false if it has answered with an error.
+func readReview[R any](w http.ResponseWriter, r *http.Request) (*R, bool) {
+	var in struct {
+		Request *R `json:"request"`
+	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxReviewBytes))
 	if err == nil {
 		err = utiljson.Unmarshal(body, &in)
@@ -88,30 +109,21 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		// The API server takes an HTTP error for a failed call, which the failure policy ignores.
 		requests.WithLabelValues("", resultError).Inc()
 		http.Error(w, "expected an AdmissionReview with a request", http.StatusBadRequest)
-		return
+		return nil, false
 	}
+	return in.Request, true
+}
 
-	ctx, cancel := context.WithTimeout(r.Context(), answerWithin)
-	defer cancel()
-	response := &admissionv1.AdmissionResponse{UID: in.Request.UID, Allowed: true}
-	ring, patch, err := h.admit(ctx, r.PathValue("ring"), r.PathValue("hook"), in.Request)
-	result := resultUnchanged
-	switch {
-	case err != nil:
-		result = resultError
-		log.FromContext(ctx).Error(err, "Leaving an object to the labeller", "ring", ring, "kind", in.Request.Kind.Kind, "namespace", in.Request.Namespace)
-	case patch != nil:
-		result = resultPatched
+func allow(w http.ResponseWriter, uid types.UID, patch []byte) {
+	response := &admissionv1.AdmissionResponse{UID: uid, Allowed: true}
+	if patch != nil {
 		response.Patch, response.PatchType = patch, new(admissionv1.PatchTypeJSONPatch)
 	}
-	requests.WithLabelValues(ring, resultError) // An alert on its increase needs the zero.
-	requests.WithLabelValues(ring, result).Inc()
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(admissionv1.AdmissionReview{ // Nobody is left to tell of a failure.
 		TypeMeta: metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: "AdmissionReview"},
 		Response: response,
 	})
-	duration.Observe(time.Since(start).Seconds())
 }
 
 // admit returns the ring's name only if it exists, which bounds the metrics' cardinality.

@@ -30,7 +30,7 @@ func matchConditions(ring *placement.Ring) []admissionregistrationv1.MatchCondit
 			deciders = append(deciders, labelChanged(key))
 		}
 		if kind.Controlled {
-			deciders = append(deciders, controllerOf("object")+" != "+controllerOf("oldObject"))
+			deciders = append(deciders, "object.?metadata.?ownerReferences != oldObject.?metadata.?ownerReferences")
 		}
 		if len(deciders) > 0 {
 			test := strings.Join(deciders, " || ")
@@ -52,8 +52,4 @@ func matchConditions(ring *placement.Ring) []admissionregistrationv1.MatchCondit
 
 func labelChanged(key string) string {
 	return fmt.Sprintf(`object.?metadata.?labels[?%[1]q] != oldObject.?metadata.?labels[?%[1]q]`, key)
-}
-
-func controllerOf(object string) string {
-	return object + `.?metadata.?ownerReferences.orValue([]).filter(r, r.?controller.orValue(false)).map(r, [r.?apiVersion, r.?kind, r.?name])`
 }

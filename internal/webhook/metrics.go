@@ -17,6 +17,10 @@ var (
 		Name: "ringshard_webhook_requests_total",
 		Help: "Admission requests by result: patched, unchanged or error. All are allowed.",
 	}, []string{"ring", "result"})
+	copiesHeld = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
+		Name: "ringshard_webhook_label_copies_total",
+		Help: "Writes that would have changed a partition label in a pod template or a selector, and were kept from it.",
+	})
 	duration = promauto.With(metrics.Registry).NewHistogram(prometheus.HistogramOpts{
 		Name:    "ringshard_webhook_duration_seconds",
 		Help:    "Time in the webhook's handler.",

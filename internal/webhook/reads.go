@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
@@ -28,11 +27,12 @@ type reads struct {
 	recent  *utilcache.LRUExpireCache
 }
 
-// readKey has the selector because only the labels that it tests are kept.
+// readKey has the selector and the roles because only what they make use of is kept.
 type readKey struct {
 	resource                  schema.GroupVersionResource
 	namespace, name, selector string
 	uid                       types.UID
+	main, controlled          bool
 }
 
 func newReads(objects metadata.Interface) *reads {
@@ -47,19 +47,19 @@ type reader struct {
 }
 
 func (r *reader) Owner(ctx context.Context, ref placement.Ref, uid types.UID) (metav1.Object, error) {
-	return r.get(ctx, readKey{resource: ref.Kind.Resource, namespace: ref.Namespace, name: ref.Name, uid: uid}, ref.Kind.ObjectSelector)
+	return r.get(ctx, readKey{resource: ref.Kind.Resource, namespace: ref.Namespace, name: ref.Name, uid: uid}, ref.Kind)
 }
 
 func (r *reader) NamespaceLabels(ctx context.Context, name string) (map[string]string, error) {
-	namespace, err := r.get(ctx, readKey{resource: corev1.SchemeGroupVersion.WithResource("namespaces"), name: name}, r.ring.NamespaceSelector)
+	namespace, err := r.get(ctx, readKey{resource: corev1.SchemeGroupVersion.WithResource("namespaces"), name: name}, &placement.Kind{ObjectSelector: r.ring.NamespaceSelector})
 	if err != nil {
 		return nil, err
 	}
 	return namespace.GetLabels(), nil
 }
 
-func (r *reader) get(ctx context.Context, key readKey, selector labels.Selector) (metav1.Object, error) {
-	key.selector = selector.String()
+func (r *reader) get(ctx context.Context, key readKey, kind *placement.Kind) (metav1.Object, error) {
+	key.selector, key.main, key.controlled = kind.ObjectSelector.String(), kind.Main, kind.Controlled
 	if cached, ok := r.reads.recent.Get(key); ok && !r.live {
 		r.usedCache = true
 		return cached.(metav1.Object), nil
@@ -68,7 +68,7 @@ func (r *reader) get(ctx context.Context, key readKey, selector labels.Selector)
 	if err != nil {
 		return nil, err
 	}
-	kept := placement.Essentials(obj, selector)
+	kept := placement.Essentials(kind, obj)
 	r.reads.recent.Add(key, kept, readTTL)
 	return kept, nil
 }

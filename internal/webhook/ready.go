@@ -3,6 +3,8 @@ package webhook
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -30,6 +32,9 @@ const (
 
 // maxCause keeps a message, whose cause can quote any text, within the API's limit.
 const maxCause = 4096
+
+// maxRefusal is less, since the API server lists every right that it misses.
+const maxRefusal = 400
 
 // findings are what one reconcile learned of a ring.
 type findings struct {
@@ -77,7 +82,7 @@ func (f findings) condition(ring *v1alpha1.ControllerRing) metav1.Condition {
 	case f.webhookErr != nil:
 		return explain(ReasonWebhookFailed, f.webhookErr, "Check the sharder's rights and the cluster's admission policies")
 	case f.labelling.Err != nil:
-		return explain(ReasonLabellingFailed, f.labelling.Err, "The sharder keeps trying; remove what refuses its requests")
+		return explain(ReasonLabellingFailed, f.labelling.Err, "The sharder keeps trying; remove what refuses or undoes its requests, or use cache Whole, which needs no label")
 	}
 
 	if !f.whole && (!f.labelling.Audited || f.labelling.Unlabelling) {
@@ -102,6 +107,10 @@ func (f findings) condition(ring *v1alpha1.ControllerRing) metav1.Condition {
 			"Let the sharder get, list and patch that resource until this message goes")
 	default:
 		ready.Reason, ready.Message = ReasonLabelled, "The webhook is in place and existing objects are labelled"
+	}
+	if refused := slices.Sorted(maps.Keys(f.labelling.Refused)); len(refused) > 0 {
+		ready.Message += fmt.Sprintf(". Some objects of %.*s cannot be labelled, so every shard watches all that have no label. The first: %.*s",
+			maxCause, strings.Join(refused, ", "), maxRefusal, strings.Join(strings.Fields(f.labelling.Refused[refused[0]].Error()), " "))
 	}
 	if len(f.emptyGroups) > 0 {
 		ready.Message += fmt.Sprintf(". These API groups have no resource yet: %.*s. Install their CustomResourceDefinitions, or check the spelling",

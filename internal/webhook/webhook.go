@@ -4,6 +4,8 @@
 // request, and leaves to the labeller whatever it cannot decide. The controller, which the leader runs,
 // keeps each ring's webhook configuration and its CA bundle, starts the ring's labeller, and reports on
 // both in the Ready condition. A ring whose shards work with cache Whole has neither.
+//
+// One more webhook, for all rings, keeps copies of the label out of pod templates and selectors.
 package webhook
 
 import (
@@ -18,11 +20,13 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	webhookserver "sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/kube/ringlookup"
+	"github.com/ringshard/ringshard/internal/kube/undone"
 	"github.com/ringshard/ringshard/internal/labeller"
 	"github.com/ringshard/ringshard/internal/webhook/certificate"
 )
@@ -63,9 +67,11 @@ func Add(ctx context.Context, mgr manager.Manager, labels *labeller.Labeller, op
 		}},
 	})
 	server.Register(Pattern, NewHandler(mgr.GetCache(), lookup, objects))
+	server.Register(copiesPath, http.HandlerFunc(serveCopies))
 	c := &reconciler{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), lookup: lookup, labeller: labels,
 		certificates: certificates, namespace: opts.Namespace, url: opts.URL, runs: map[string]*labelling{},
+		writes: undone.New(clock.RealClock{}),
 	}
 	return errors.Join(
 		watchRings(ctx, mgr), mgr.Add(server), mgr.AddReadyzCheck("webhook", server.StartedChecker()),

@@ -152,10 +152,20 @@ func (s *Set) UnmarshalText(text []byte) (err error) {
 }
 
 // Selector returns the label selector "<label> in (0,1,…)" for the set, which must not be empty.
-func (s Set) Selector(label string) string {
+func (s Set) Selector(label string) string { return label + " in " + s.values() }
+
+// Excluder returns the label selector for all other objects, among them those that have no label.
+func (s Set) Excluder(label string) string {
+	if s.Empty() {
+		return ""
+	}
+	return label + " notin " + s.values()
+}
+
+func (s Set) values() string {
 	values := make([]string, 0, s.Len())
 	for p := range s.All() {
 		values = append(values, strconv.Itoa(p))
 	}
-	return label + " in (" + strings.Join(values, ",") + ")"
+	return "(" + strings.Join(values, ",") + ")"
 }

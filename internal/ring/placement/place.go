@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
@@ -41,7 +40,8 @@ type Exclusion string
 const (
 	NamespaceNotSelected Exclusion = "the ring's namespaceSelector does not select its namespace"
 	ObjectNotSelected    Exclusion = "the ring's objectSelector does not select it"
-	NoMainOwner          Exclusion = "its controller references lead to no main resource of the ring"
+	NoMainOwner          Exclusion = "its owners lead to no selected main object of the ring"
+	SeveralOwners        Exclusion = "it has several owners and no controller"
 	Unnamed              Exclusion = "it has no name yet"
 )
 
@@ -91,6 +91,8 @@ func (r *Ring) Place(ctx context.Context, kind *Kind, obj metav1.Object, reader 
 		return r.at(self, flaw), nil
 	case root != nil:
 		return r.at(*root, flaw), nil
+	case !kind.Main && OwnerOf(kind, obj) == nil && len(obj.GetOwnerReferences()) > 0:
+		return Placement{Excluded: SeveralOwners}, nil
 	case !kind.Main:
 		return Placement{Excluded: NoMainOwner, Flaw: flaw}, nil
 	case !selected:
@@ -133,11 +135,15 @@ func (r *Ring) selectsNamespace(ctx context.Context, kind *Kind, obj metav1.Obje
 // rootOwner returns the farthest main object that obj's controller references lead to, if any.
 func (r *Ring) rootOwner(ctx context.Context, self Ref, obj metav1.Object, reader Reader) (*Ref, Flaw, error) {
 	var root *Ref
+	// A label on a main object gets it reconciled. It may follow only a selected owner, or two rings that
+	// split a resource by objectSelector would both claim it. A child gets no label for an owner that is
+	// not selected, whose controller may take it off again. One that has a label keeps it either way.
+	selective := self.Kind.Main || !r.LabelOf(obj).Present
 	for chain := []Ref{self}; ; {
 		child := chain[len(chain)-1]
 		owner, uid, ok := r.controllerOf(child, obj)
 		switch {
-		case !ok && child.Kind.Controlled && r.mayLack(metav1.GetControllerOfNoCopy(obj)):
+		case !ok && r.mayLack(OwnerOf(child.Kind, obj)):
 			return root, UnknownOwner, nil
 		case !ok:
 			return root, "", nil
@@ -148,9 +154,7 @@ func (r *Ring) rootOwner(ctx context.Context, self Ref, obj metav1.Object, reade
 		}
 		chain = append(chain, owner)
 
-		// A label on a main object gets it reconciled. It may follow only a selected owner, or two
-		// rings that split a resource by objectSelector would both claim it.
-		mustBeSelected := self.Kind.Main && !owner.Kind.ObjectSelector.Empty()
+		mustBeSelected := selective && !owner.Kind.ObjectSelector.Empty()
 		if !owner.Kind.Controlled && !mustBeSelected {
 			return &owner, "", nil
 		}
@@ -173,7 +177,7 @@ func (r *Ring) rootOwner(ctx context.Context, self Ref, obj metav1.Object, reade
 // mayLack reports whether the owner, which can be nil, may be of a resource that the ring should have.
 // An API group can seem empty while an API server starts.
 func (r *Ring) mayLack(owner *metav1.OwnerReference) bool {
-	return owner != nil && (r.incomplete || slices.Contains(r.EmptyGroups, schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).Group))
+	return owner != nil && (r.incomplete || slices.Contains(r.EmptyGroups, KindOf(owner).Group))
 }
 
 // Depth returns how many controller references the ring follows from obj, up to MaxDepth. An object
@@ -199,13 +203,13 @@ func (r *Ring) Depth(ctx context.Context, kind *Kind, obj metav1.Object, reader 
 	return MaxDepth, nil
 }
 
-// controllerOf returns the controller of child, whose metadata is obj, if the ring follows it.
+// controllerOf returns the owner of child, whose metadata is obj, if the ring follows it.
 func (r *Ring) controllerOf(child Ref, obj metav1.Object) (Ref, types.UID, bool) {
-	controller := metav1.GetControllerOfNoCopy(obj)
-	if controller == nil || !child.Kind.Controlled {
+	controller := OwnerOf(child.Kind, obj)
+	if controller == nil {
 		return Ref{}, "", false
 	}
-	kind := r.Kind(schema.FromAPIVersionAndKind(controller.APIVersion, controller.Kind).GroupKind())
+	kind := r.Kind(KindOf(controller))
 	// A cluster-scoped object cannot have a namespaced owner.
 	if kind == nil || kind.Namespaced && !child.Kind.Namespaced {
 		return Ref{}, "", false

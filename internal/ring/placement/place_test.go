@@ -81,7 +81,7 @@ func worldOf(chains ...string) *world {
 func (w *world) Owner(_ context.Context, ref placement.Ref, _ types.UID) (metav1.Object, error) {
 	w.reads++
 	if obj := w.objects[ref.Kind.Kind+"/"+ref.Name]; obj != nil {
-		return placement.Essentials(obj, ref.Kind.ObjectSelector), w.err
+		return placement.Essentials(ref.Kind, obj), w.err
 	}
 	return nil, apierrors.NewNotFound(ref.Kind.Resource.GroupResource(), ref.Name)
 }
@@ -152,7 +152,8 @@ func TestPlace(t *testing.T) {
 
 		{name: "selected", ring: pooled, chains: "Secret/a+", key: "/Secret/ns/a"},
 		{name: "not selected", ring: pooled, chains: "Secret/a", excluded: placement.ObjectNotSelected},
-		{name: "objectSelector tests no child", ring: pooled, chains: "Pod/c > Secret/a", key: "/Secret/ns/a"},
+		{name: "objectSelector tests no child", ring: pooled, chains: "Pod/c > Secret/a+", key: "/Secret/ns/a", reads: 1},
+		{name: "child of an owner that is not selected", ring: pooled, chains: "Pod/c > Secret/a", excluded: placement.NoMainOwner, reads: 1},
 		{name: "main follows a selected owner", ring: pooledNested, chains: "Secret/c > Secret/a+", key: "/Secret/ns/a", reads: 1},
 		{name: "main does not follow another pool's", ring: pooledNested, chains: "Secret/c+ > Secret/a", key: "/Secret/ns/c", reads: 1},
 
@@ -217,11 +218,11 @@ func TestEmptyGroupCostsNoChildItsLabel(t *testing.T) {
 		t.Fatal(err)
 	}
 	label := placement.Label{Value: "3", Present: true}
-	for version, want := range map[string]placement.Label{"apps/v1": label, "batch/v1": {}} {
+	for version, want := range map[string]placement.Flaw{"apps/v1": placement.UnknownOwner, "batch/v1": ""} {
 		pod := &metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{{APIVersion: version, Kind: "Any", Name: "a", Controller: new(true)}}}
 		placed, err := ring.Place(t.Context(), &ring.Kinds[0], pod, worldOf())
-		if got := ring.LabelFor(placed, label); err != nil || got != want {
-			t.Errorf("with an owner in %s: got %+v, %v, want %+v", version, got, err, want)
+		if got := ring.LabelFor(&ring.Kinds[0], placed, label); err != nil || got != label || placed.Flaw != want {
+			t.Errorf("with an owner in %s: got %+v, %+v, %v", version, got, placed, err)
 		}
 	}
 }
@@ -280,9 +281,35 @@ func TestLabelFor(t *testing.T) {
 		{badSelector, out, "5", "5", "5"},
 	} {
 		ring, _ := resolve(c.ring)
-		stored, created := ring.LabelFor(c.placed, label(c.has)), ring.LabelForNew(c.placed, label(c.has))
+		main, child := &placement.Kind{Main: true}, &placement.Kind{Controlled: true}
+		if kept := ring.LabelFor(child, c.placed, label(c.has)); c.placed.Excluded != "" && kept != label(c.has) {
+			t.Errorf("%+v: a child in no partition got %v", c, kept)
+		}
+		stored, created := ring.LabelFor(main, c.placed, label(c.has)), ring.LabelForNew(main, c.placed, label(c.has))
 		if stored != label(c.stored) || created != label(c.created) {
 			t.Errorf("%+v: got %v when stored, and %v when created", c, stored, created)
+		}
+	}
+}
+
+func TestOwnersThatAreNotControllers(t *testing.T) {
+	ring, _ := resolve(nested)
+	owner := func(name string) metav1.OwnerReference {
+		return metav1.OwnerReference{APIVersion: "v1", Kind: "Secret", Name: name}
+	}
+	for _, c := range []struct {
+		kind   string
+		owners []metav1.OwnerReference
+		key    partition.Key
+	}{
+		{"Pod", []metav1.OwnerReference{owner("a")}, "/Secret/ns/a"},
+		{"Pod", []metav1.OwnerReference{owner("a"), owner("b")}, ""},
+		{"Secret", []metav1.OwnerReference{owner("a")}, "/Secret/ns/c"},
+	} {
+		kind := kindOf(ring, c.kind)
+		placed, err := ring.Place(t.Context(), kind, &metav1.ObjectMeta{Namespace: "ns", Name: "c", OwnerReferences: c.owners}, worldOf("Secret/a"))
+		if label := ring.LabelFor(kind, placed, placement.Label{Value: "1", Present: true}); err != nil || placed.Key != c.key || label.Present != (c.key != "") {
+			t.Errorf("%+v: got %+v, %+v, %v", c, placed, label, err)
 		}
 	}
 }

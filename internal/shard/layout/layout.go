@@ -12,7 +12,6 @@ import (
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/placement"
-	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
 // Layout is not changed once it is published.
@@ -21,15 +20,10 @@ type Layout struct {
 	// Source is the ring that it was made from, and must not be changed.
 	Source    *v1alpha1.ControllerRing
 	resources sets.Set[schema.GroupResource]
-	// unlabelled are the controlled kinds that were added while this shard ran, until the ring is
-	// Ready. They are read from the complete cache, or a List would miss children.
-	unlabelled []schema.GroupKind
 }
 
 // Sharded reports whether the kind is read from the sharded cache.
-func (l *Layout) Sharded(kind schema.GroupKind) bool {
-	return l.Kind(kind) != nil && !slices.Contains(l.unlabelled, kind)
-}
+func (l *Layout) Sharded(kind schema.GroupKind) bool { return l.Kind(kind) != nil }
 
 // Has reports whether the resource is one of the ring's, in any role.
 func (l *Layout) Has(resource schema.GroupResource) bool { return l.resources.Has(resource) }
@@ -59,19 +53,30 @@ func (l *Layout) Labelled(kind schema.GroupKind, obj metav1.Object) (int, bool) 
 	return p, ok && (!byName || named == p)
 }
 
-// next returns the layout of ring, whose resources are resolved, for a shard that had previous.
-func next(previous *Layout, ring *v1alpha1.ControllerRing, resolved *placement.Ring) *Layout {
+// OnlyControlled reports whether the kind is in the ring only as that of children. An object of it that
+// has no label may then be needed all the same.
+func (l *Layout) OnlyControlled(kind schema.GroupKind) bool {
+	k := l.Kind(kind)
+	return k != nil && !k.Main
+}
+
+// Unlabelled returns the partition that a child with no label is going to have, if it takes no read to tell.
+func (l *Layout) Unlabelled(kind schema.GroupKind, obj metav1.Object) (int, bool) {
+	if p, ok := l.ByName(kind, types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}); ok {
+		return p, true
+	}
+	owner := placement.OwnerOf(l.Kind(kind), obj)
+	if owner == nil {
+		return 0, false
+	}
+	return l.ByName(placement.KindOf(owner), types.NamespacedName{Namespace: obj.GetNamespace(), Name: owner.Name})
+}
+
+// newLayout returns the layout of ring, whose resources are resolved.
+func newLayout(ring *v1alpha1.ControllerRing, resolved *placement.Ring) *Layout {
 	l := &Layout{Ring: resolved, Source: ring, resources: sets.New[schema.GroupResource]()}
 	for _, kind := range resolved.Kinds {
 		l.resources.Insert(kind.Resource.GroupResource())
-	}
-	if previous == nil || l.Whole || protocol.Ready(ring) {
-		return l
-	}
-	for _, kind := range resolved.Kinds {
-		if !kind.Main && !previous.Sharded(kind.GroupKind) {
-			l.unlabelled = append(l.unlabelled, kind.GroupKind)
-		}
 	}
 	return l
 }

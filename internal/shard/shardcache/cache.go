@@ -55,8 +55,10 @@ type Owner interface {
 	Advanced()
 	// Step returns about how many partitions to list at a time, or 0 for all.
 	Step() int
-	// Place returns the partition of an object, or false if the cache is to ignore it.
+	// Place returns the partition of an object, which may be Everywhere, or false if the cache is to ignore it.
 	Place(schema.GroupKind, metav1.Object) (int, bool)
+	// KeepsUnlabelled reports whether Place must also be shown the kind's objects that have no label.
+	KeepsUnlabelled(schema.GroupKind) bool
 }
 
 // Options are what a Cache is made of.

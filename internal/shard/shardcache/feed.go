@@ -24,6 +24,9 @@ var cachedObjects = prometheus.NewGaugeVec(prometheus.GaugeOpts{
 
 func init() { metrics.Registry.MustRegister(cachedObjects) }
 
+// lagRecheck is how soon a list that waits for the watch is looked at again.
+const lagRecheck = 20 * time.Millisecond
+
 // retryDelays returns growing delays. The cap is low because a partition that cannot be loaded is
 // reconciled by nobody.
 func retryDelays() wait.DelayFunc {
@@ -58,6 +61,8 @@ type feed struct {
 	listing     *listing
 	// stale is set from when the watch has expired until everything has been listed again.
 	stale bool
+	// unlabelled says that objects with no label are cached too.
+	unlabelled bool
 	// round is that of the latest list.
 	round int
 	// brief says that the watch is one that ends soon, for the bookmark that comes before its end.
@@ -78,7 +83,7 @@ func newFeed(i *informer) *feed {
 
 func (f *feed) run(ctx context.Context) {
 	defer f.requests.Wait()
-	defer func() { f.gauge.Sub(float64(f.size.Load())) }()
+	defer func() { f.gauge.Sub(float64(len(f.view.partitions) + len(f.view.common))) }()
 	if err := f.nextDelay.Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		err := f.source.probe(ctx)
 		f.cache.setProblem(f.informer, err)
@@ -122,9 +127,11 @@ func (f *feed) run(ctx context.Context) {
 func (f *feed) change(change func(*view)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	commonBefore := len(f.view.common)
 	change(&f.view)
 	size := int64(len(f.view.partitions))
 	f.gauge.Add(float64(size - f.size.Swap(size)))
+	f.gauge.Add(float64(len(f.view.common) - commonBefore))
 }
 
 // drop removes what is no longer wanted, and returns what is.
@@ -156,6 +163,11 @@ func (f *feed) follow(ctx context.Context) {
 	if !f.HasSynced() && !held.Empty() && f.round != round {
 		f.stale = true // A barrier has passed it by, and its list may be from before what that waited for.
 	}
+	if now := !f.cache.whole && f.cache.owner.KeepsUnlabelled(f.kind); now != f.unlabelled {
+		f.unlabelled, f.stale = now, f.stale || !held.Empty()
+		f.watch.stop()
+		f.stopListing()
+	}
 	missing := want.Held()
 	if !f.stale {
 		missing = missing.Minus(held)
@@ -170,7 +182,7 @@ func (f *feed) follow(ctx context.Context) {
 	if missing.Empty() {
 		f.cache.setProblem(f.informer, nil)
 	} else if f.listing == nil {
-		l := &listing{partitions: missing, stays: want, round: round}
+		l := &listing{partitions: missing, unlabelled: f.unlabelled, stays: want, round: round}
 		f.listing = l
 		f.send(ctx, &f.list, func(ctx context.Context) error { return f.source.list(ctx, l) })
 	}
@@ -180,7 +192,8 @@ func (f *feed) follow(ctx context.Context) {
 			duration = briefWatch
 		}
 		f.watch.events = events
-		f.send(ctx, &f.watch, func(ctx context.Context) error { return f.source.watch(ctx, held, from, duration, events) })
+		to := f.source.only(held, f.unlabelled)
+		f.send(ctx, &f.watch, func(ctx context.Context) error { return f.source.watch(ctx, to, from, duration, events) })
 	}
 	if !f.HasSynced() && f.cache.markSynced(f.informer, &f.view.have, f.round) {
 		f.markSynced()
@@ -222,6 +235,12 @@ func (f *feed) watchEnded(ctx context.Context, err error) {
 
 func (f *feed) listEnded(ctx context.Context, err error) {
 	l := f.listing
+	if err == nil && !f.stale && f.view.lags(l) {
+		f.list.stop()
+		f.list.delay = lagRecheck
+		f.send(ctx, &f.list, func(context.Context) error { return nil })
+		return
+	}
 	f.stopListing()
 	f.cache.setProblem(f.informer, err)
 	if err != nil {

@@ -44,11 +44,16 @@ type event struct {
 
 func (s *source) nothing() narrowing { return narrowing{labels: s.label + "=none"} }
 
-func (s *source) only(partitions partition.Set) narrowing {
-	if s.whole {
+// only selects the partitions, and with unlabelled also the objects that have no label.
+func (s *source) only(partitions partition.Set, unlabelled bool) narrowing {
+	switch {
+	case s.whole:
 		return narrowing{}
+	case unlabelled:
+		return narrowing{labels: partition.First(partition.Max).Minus(partitions).Excluder(s.label)}
+	default:
+		return narrowing{labels: partitions.Selector(s.label)}
 	}
-	return narrowing{labels: partitions.Selector(s.label)}
 }
 
 // probe checks that the type can be listed and watched, without reading any object.
@@ -73,7 +78,18 @@ func (s *source) probe(ctx context.Context) error {
 
 // list fills in l's objects and resource version.
 func (s *source) list(ctx context.Context, l *listing) error {
-	return s.read(ctx, s.only(l.partitions), l)
+	if !l.unlabelled {
+		return s.read(ctx, s.only(l.partitions, false), l)
+	}
+	// Two lists, since the watch's selector would have the API server compare each object's label with
+	// nearly every partition. In this order, an object that gets its label in between is not missed.
+	if err := s.read(ctx, narrowing{labels: "!" + s.label}, l); err != nil {
+		return err
+	}
+	labelled := &listing{resourceVersion: l.resourceVersion}
+	err := s.read(ctx, s.only(l.partitions, false), labelled)
+	l.objects = append(l.objects, labelled.objects...)
+	return err
 }
 
 // read is consistent, unless l has a resource version to be no older than.
@@ -106,8 +122,8 @@ func (s *source) read(ctx context.Context, to narrowing, l *listing) error {
 }
 
 // watch sends events until the watch ends.
-func (s *source) watch(ctx context.Context, partitions partition.Set, from string, duration time.Duration, events chan<- event) error {
-	ctx, cancel := context.WithTimeout(narrowed(ctx, s.only(partitions)), duration+requestTimeout)
+func (s *source) watch(ctx context.Context, to narrowing, from string, duration time.Duration, events chan<- event) error {
+	ctx, cancel := context.WithTimeout(narrowed(ctx, to), duration+requestTimeout)
 	defer cancel()
 	watcher, err := s.lw.WatchWithContext(ctx, metav1.ListOptions{
 		ResourceVersion: from,

@@ -26,25 +26,33 @@ type view struct {
 	// peak is the largest size at a drop since the store was last rebuilt.
 	peak int
 	have Stays
-	// partitions has the partition of each of the store's objects.
+	// partitions has the partition of each of the store's objects, but for those in common.
 	partitions map[client.Object]uint16
+	// common has the objects that are Everywhere. They are kept for as long as any partition is.
+	common map[client.Object]struct{}
 	// resumeAt is where the watch goes on: no partition is known less far.
 	resumeAt string
 	// watermarks says how far a partition is known, where that is beyond resumeAt.
-	watermarks [partition.Max]string
+	watermarks [Everywhere + 1]string
 }
 
-// placed is an object and its partition, which may be nowhere.
+// placed is an object and its partition, which may be nowhere or Everywhere.
 type placed struct {
 	client.Object
 	partition int
 }
 
-const nowhere = -1
+const (
+	nowhere = -1
+	// Everywhere stands for the partition of an object that any shard may need.
+	Everywhere = partition.Max
+)
 
 // listing is a consistent read of some partitions.
 type listing struct {
 	partitions partition.Set
+	// unlabelled says that it also has the objects with no label.
+	unlabelled bool
 	// stays is what was wanted before the read began.
 	stays           *Stays
 	round           int
@@ -65,7 +73,10 @@ func after(a, b string) bool {
 func reached(a, b string) bool { return a == b || after(a, b) }
 
 func newView(store toolscache.Store, notify func(notification)) view {
-	return view{store: store, notify: notify, forgotten: func(client.Object) {}, partitions: map[client.Object]uint16{}}
+	return view{
+		store: store, notify: notify, forgotten: func(client.Object) {},
+		partitions: map[client.Object]uint16{}, common: map[client.Object]struct{}{},
+	}
 }
 
 func (v *view) cached(obj client.Object) client.Object {
@@ -79,7 +90,12 @@ func (v *view) put(old client.Object, now placed, gained bool) {
 	obj := now.Object
 	utilruntime.Must(v.store.Update(obj))
 	delete(v.partitions, old)
-	v.partitions[obj] = uint16(now.partition)
+	delete(v.common, old)
+	if now.partition == Everywhere {
+		v.common[obj] = struct{}{}
+	} else {
+		v.partitions[obj] = uint16(now.partition)
+	}
 	if old == nil {
 		v.notify(func(h toolscache.ResourceEventHandler) { h.OnAdd(obj, gained) })
 		return
@@ -93,6 +109,7 @@ func (v *view) put(old client.Object, now placed, gained bool) {
 func (v *view) forget(obj client.Object) {
 	utilruntime.Must(v.store.Delete(obj))
 	delete(v.partitions, obj)
+	delete(v.common, obj)
 	v.forgotten(obj)
 }
 
@@ -118,6 +135,12 @@ func (v *view) drop(want *Stays) bool {
 	for p := range lost.All() {
 		v.have[p], v.watermarks[p] = 0, ""
 	}
+	if v.have.Held().Empty() { // No watch would keep them current.
+		for obj := range v.common {
+			v.forget(obj)
+		}
+		v.watermarks[Everywhere] = ""
+	}
 	// A map keeps the memory of its largest size. Readers wait while it is rebuilt, so that is done seldom.
 	if len(v.partitions) <= v.peak/2 {
 		v.peak, v.partitions = len(v.partitions), maps.Collect(maps.All(v.partitions))
@@ -126,14 +149,34 @@ func (v *view) drop(want *Stays) bool {
 	return true
 }
 
-// splice adds the listed partitions that are still wanted. The watch must then start again.
+// knowsCommon reports whether the objects that are Everywhere are known as far as the listing has them.
+func (v *view) knowsCommon(l *listing) bool {
+	return !v.have.Held().Empty() && (reached(v.resumeAt, l.resourceVersion) || reached(v.watermarks[Everywhere], l.resourceVersion))
+}
+
+// lags reports whether the watch has yet to show what became of an object that is Everywhere, and that
+// the listing lacks. The last owner may have deleted it, but it may as well have got a held partition's label.
+func (v *view) lags(l *listing) bool {
+	if len(v.common) == 0 || v.knowsCommon(l) {
+		return false
+	}
+	missing := maps.Clone(v.common)
+	for _, obj := range l.objects {
+		delete(missing, v.cached(obj))
+	}
+	return len(missing) > 0
+}
+
+// splice adds the listed partitions that are still wanted. The view must not lag, and the watch must
+// then start again.
 func (v *view) splice(l *listing, want *Stays) {
 	gained := l.partitions.Intersect(l.stays.same(want))
 	held := v.have.Held()
+	common := l.unlabelled && !v.knowsCommon(l) && !held.Union(gained).Empty()
 	if held.Empty() || after(v.resumeAt, l.resourceVersion) {
 		// The watch ran on during the list, and must go back for what the gained partitions missed.
-		for p := range held.All() {
-			if !after(v.watermarks[p], v.resumeAt) {
+		for p := range v.watermarks {
+			if v.holds(p) && !after(v.watermarks[p], v.resumeAt) {
 				v.watermarks[p] = v.resumeAt
 			}
 		}
@@ -142,14 +185,17 @@ func (v *view) splice(l *listing, want *Stays) {
 	for p := range gained.All() {
 		v.have[p], v.watermarks[p] = want[p], l.resourceVersion
 	}
+	if common {
+		v.watermarks[Everywhere] = l.resourceVersion
+	}
 	for _, obj := range l.objects {
-		if !gained.Has(obj.partition) {
+		if !gained.Has(obj.partition) && (obj.partition != Everywhere || !common) {
 			v.forgotten(obj)
 			continue
 		}
 		// A copy can be there already if the object's label has changed.
 		if old := v.cached(obj); old == nil || !reached(old.GetResourceVersion(), obj.GetResourceVersion()) {
-			v.put(old, obj, true)
+			v.put(old, obj, obj.partition != Everywhere || held.Empty())
 		}
 	}
 }
@@ -160,13 +206,13 @@ func (v *view) replace(l *listing, want *Stays) {
 	held, listed := v.have.Held(), l.stays.same(want)
 	seen := make(map[toolscache.ObjectName]bool, len(l.objects))
 	for _, obj := range l.objects {
-		if !listed.Has(obj.partition) {
+		if !among(listed, obj.partition) {
 			v.forgotten(obj)
 			continue
 		}
 		seen[toolscache.MetaObjectToName(obj)] = true
 		if old := v.cached(obj); old == nil || old.GetResourceVersion() != obj.GetResourceVersion() {
-			v.put(old, obj, !held.Has(obj.partition))
+			v.put(old, obj, !among(held, obj.partition))
 		}
 	}
 	for _, item := range v.store.List() {
@@ -174,10 +220,22 @@ func (v *view) replace(l *listing, want *Stays) {
 			v.evict(old)
 		}
 	}
-	v.have, v.watermarks, v.resumeAt = Stays{}, [partition.Max]string{}, l.resourceVersion
+	v.have, v.watermarks, v.resumeAt = Stays{}, [Everywhere + 1]string{}, l.resourceVersion
 	for p := range listed.All() {
 		v.have[p] = want[p]
 	}
+}
+
+// among reports whether a holder of the partitions keeps the objects of p.
+func among(partitions partition.Set, p int) bool {
+	return partitions.Has(p) || p == Everywhere && !partitions.Empty()
+}
+
+func (v *view) holds(p int) bool {
+	if p == Everywhere {
+		return v.have != Stays{}
+	}
+	return p != nowhere && v.have[p] != 0
 }
 
 // apply takes in one event of the watch.
@@ -197,7 +255,7 @@ func (v *view) apply(kind watch.EventType, obj placed) {
 			v.forget(old)
 			v.notify(func(h toolscache.ResourceEventHandler) { h.OnDelete(obj.Object) })
 		}
-	case p == nowhere || v.have[p] == 0 || reached(v.watermarks[p], version):
+	case !v.holds(p) || reached(v.watermarks[p], version):
 		// The partition is known past this event, and the object is not in it. An older copy is
 		// from before the object's label changed.
 		v.forgotten(obj)

@@ -28,7 +28,9 @@ func (h *history) write(name string, p int) {
 	if delete(next, name); p >= 0 {
 		obj := &corev1.Secret{}
 		obj.Name, obj.ResourceVersion = name, strconv.Itoa(len(*h)+1)
-		obj.Labels = map[string]string{testLabel: strconv.Itoa(p)}
+		if p < testPartitions {
+			obj.Labels = map[string]string{testLabel: strconv.Itoa(p)}
+		}
 		next[name] = obj
 	}
 	*h = append(*h, next)
@@ -37,14 +39,13 @@ func (h *history) write(name string, p int) {
 func (h history) selected(version int, partitions partition.Set) map[string]*corev1.Secret {
 	objects := maps.Clone(h[version-1])
 	maps.DeleteFunc(objects, func(_ string, obj *corev1.Secret) bool {
-		p, _ := partition.ParseLabel(obj.Labels[testLabel])
-		return !partitions.Has(p)
+		return !among(partitions, place(obj).partition)
 	})
 	return objects
 }
 
 func (h history) list(partitions partition.Set, want Stays) *listing {
-	l := &listing{partitions: partitions, stays: &want, resourceVersion: strconv.Itoa(len(h))}
+	l := &listing{partitions: partitions, unlabelled: !partitions.Empty(), stays: &want, resourceVersion: strconv.Itoa(len(h))}
 	objects := h.selected(len(h), partitions)
 	for _, name := range slices.Sorted(maps.Keys(objects)) {
 		l.objects = append(l.objects, place(objects[name]))
@@ -56,7 +57,7 @@ func place(obj client.Object) placed {
 	if p, ok := partition.ParseLabel(obj.GetLabels()[testLabel]); ok {
 		return placed{obj, p}
 	}
-	return placed{obj, nowhere}
+	return placed{obj, Everywhere}
 }
 
 // deliver gives the view the event after its resume point, as a watch with its selector would.
@@ -117,6 +118,11 @@ func TestViewFollowsAnyInterleaving(t *testing.T) {
 			}
 		}})
 		finishList := func() {
+			for inFlight.unlabelled && v.lags(inFlight) {
+				if !server.deliver(v) {
+					t.Fatal("the list waits for a watch that has shown everything")
+				}
+			}
 			v.splice(inFlight, &want)
 			// Fresh: nothing in a gained partition is older than the list says.
 			have := versions(stored(v))
@@ -125,10 +131,21 @@ func TestViewFollowsAnyInterleaving(t *testing.T) {
 					t.Fatalf("%s is cached at %q, but was listed at %s", obj.GetName(), have[obj.GetName()], obj.GetResourceVersion())
 				}
 			}
+			if !inFlight.partitions.Intersect(inFlight.stays.same(&want)).Empty() {
+				// An object with no label is as it was at the list, or later.
+				at, _ := strconv.Atoi(inFlight.resourceVersion)
+				for obj := range v.common {
+					if !slices.ContainsFunc(server[at-1:], func(state map[string]*corev1.Secret) bool {
+						return state[obj.GetName()] != nil && state[obj.GetName()].ResourceVersion == obj.GetResourceVersion()
+					}) {
+						t.Fatalf("%v is older than the list at %d", obj, at)
+					}
+				}
+			}
 			inFlight = nil
 		}
 		write := func(t *rapid.T) {
-			server.write(rapid.SampledFrom([]string{"a", "b", "c"}).Draw(t, "name"), rapid.IntRange(-1, testPartitions-1).Draw(t, "to"))
+			server.write(rapid.SampledFrom([]string{"a", "b", "c"}).Draw(t, "name"), rapid.IntRange(-1, testPartitions).Draw(t, "to"))
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"write":       write,
@@ -162,11 +179,11 @@ func TestViewFollowsAnyInterleaving(t *testing.T) {
 			},
 			"": func(t *rapid.T) {
 				objects := stored(v)
-				if len(objects) != len(v.partitions) {
+				if len(objects) != len(v.partitions)+len(v.common) {
 					t.Fatalf("there are %d objects, and partitions for %d", len(objects), len(v.partitions))
 				}
 				for _, obj := range objects {
-					if p := place(obj).partition; !want.Held().Has(p) || int(v.partitions[obj]) != p {
+					if p := place(obj).partition; !among(want.Held(), p) || p != Everywhere && int(v.partitions[obj]) != p {
 						t.Fatalf("%v is cached outside %v", obj, want.Held())
 					}
 				}

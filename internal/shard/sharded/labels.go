@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strconv"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -23,6 +25,19 @@ import (
 type labellingClient struct {
 	client.Client
 	shard *Shard
+}
+
+// List leaves hidden labels out of the selector. A program can have one only from a workload's spec, and
+// the cached objects would not match it.
+func (c *labellingClient) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	if selector := (&client.ListOptions{}).ApplyOptions(opts).LabelSelector; selector != nil && c.shard.hider != nil {
+		all, _ := selector.Requirements()
+		visible := slices.DeleteFunc(slices.Clone(all), func(r labels.Requirement) bool { return strings.HasPrefix(r.Key(), v1alpha1.PartitionLabel("")) })
+		if len(visible) > 0 && len(visible) < len(all) {
+			opts = append(slices.Clip(opts), &client.ListOptions{LabelSelector: labels.NewSelector().Add(visible...)})
+		}
+	}
+	return c.Client.List(ctx, list, opts...)
 }
 
 func (c *labellingClient) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
@@ -78,7 +93,7 @@ func (c *labellingClient) label(ctx context.Context, obj client.Object) bool {
 		return false
 	}
 	kind := ring.Kind(gvk.GroupKind())
-	if kind == nil || !kind.Controlled {
+	if kind == nil || !kind.Controlled || kind.DefaultsLabels() && len(obj.GetLabels()) == 0 {
 		return false
 	}
 	// A shard need not be allowed to read namespaces. It knows the selection only of the one that it

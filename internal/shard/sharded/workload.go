@@ -13,6 +13,7 @@ import (
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/shard/holdings"
 	"github.com/ringshard/ringshard/internal/shard/membership"
+	"github.com/ringshard/ringshard/internal/shard/shardcache"
 )
 
 // workload is a Shard as its membership and its cache see it.
@@ -81,7 +82,19 @@ func (s workload) Step() int {
 }
 
 func (s workload) Place(kind schema.GroupKind, obj metav1.Object) (int, bool) {
-	return s.layouts.Current().Labelled(kind, obj)
+	ring := s.layouts.Current()
+	if ring.LabelOf(obj).Present || !ring.OnlyControlled(kind) {
+		return ring.Labelled(kind, obj)
+	}
+	if p, ok := ring.Unlabelled(kind, obj); ok {
+		return p, true
+	}
+	return shardcache.Everywhere, true
+}
+
+func (s workload) KeepsUnlabelled(kind schema.GroupKind) bool {
+	ring := s.layouts.Current()
+	return ring != nil && ring.OnlyControlled(kind)
 }
 
 func (s workload) Advanced() {
