@@ -31,13 +31,17 @@ const unlabelWorkers = 8
 func (a *app) unlabelCommand() *cobra.Command {
 	var output format
 	var dryRun string
+	var force bool
 	var resources []string
 	cmd := &cobra.Command{
 		Use:   "unlabel RING",
 		Short: "Remove the partition labels of a ring that is deleted or has cache Whole",
 		Long: `Remove the label partition.ringshard.dev/RING from every object in the cluster that has it, and
 change nothing else. The ring must have been deleted, or work with cache Whole. It is safe to
-interrupt and to repeat.`,
+interrupt and to repeat.
+
+A label that was copied into a pod template stays on its pods, which would be replaced without it, and
+on the other objects of that partition in their namespace, from which it may be copied again.`,
 		Example: `  {ringshard} unlabel checksum --dry-run
   {ringshard} unlabel checksum --resources secrets,configmaps`,
 		Args:              argsAre(1, 1),
@@ -54,7 +58,7 @@ interrupt and to repeat.`,
 			if *a.kube.Namespace != "" {
 				return errors.New("unlabel works on the whole cluster: leave out --namespace")
 			}
-			u := &unlabeller{app: a, cluster: c, doc: unlabelDocument{
+			u := &unlabeller{app: a, cluster: c, force: force, doc: unlabelDocument{
 				TypeMeta: documentOf("UnlabelReport"), Ring: ring, Label: v1alpha1.PartitionLabel(ring), DryRun: mode,
 				Resources: []unlabelled{}, Errors: []string{},
 			}}
@@ -65,6 +69,7 @@ interrupt and to repeat.`,
 	cmd.Flags().StringVar(&dryRun, "dry-run", dryRunNone, "Change nothing: client only counts, and server also has the API server check each change.")
 	cmd.Flags().Lookup("dry-run").NoOptDefVal = dryRunClient
 	cmd.Flags().StringSliceVar(&resources, "resources", nil, "Search only these types, instead of every one that the cluster serves.")
+	cmd.Flags().BoolVar(&force, "force", false, "Also remove labels that were copied into pod templates. Their pods may be replaced.")
 	return cmd
 }
 
@@ -72,6 +77,8 @@ type unlabeller struct {
 	*app
 	cluster *cluster
 	doc     unlabelDocument
+	force   bool
+	copies  copies
 }
 
 func (u *unlabeller) run(ctx context.Context, only []string, output format) error {
@@ -85,6 +92,11 @@ func (u *unlabeller) run(ctx context.Context, only []string, output format) erro
 	resources, err := u.resources(only)
 	if err != nil {
 		return err
+	}
+	if !u.force {
+		if err := u.findCopies(ctx); err != nil {
+			return err
+		}
 	}
 	var stopped error
 	for _, resource := range resources {
@@ -192,6 +204,11 @@ func (u *unlabeller) sweep(ctx context.Context, resource schema.GroupVersionReso
 		if _, err := u.checkLabelsUnused(ctx); err != nil {
 			return err
 		}
+		listed := len(page)
+		page = slices.DeleteFunc(page, func(obj metav1.PartialObjectMetadata) bool {
+			return u.copies.need(obj.Namespace, obj.Labels[u.doc.Label])
+		})
+		count.Kept += listed - len(page)
 		workqueue.ParallelizeUntil(ctx, unlabelWorkers, len(page), func(i int) {
 			err := u.remove(ctx, resource, &page[i])
 			mu.Lock()
@@ -206,7 +223,7 @@ func (u *unlabeller) sweep(ctx context.Context, resource schema.GroupVersionReso
 		u.notef("%s: %d so far", resource.GroupResource(), count.Removed)
 		return ctx.Err()
 	})
-	if count.Removed+count.Failed > 0 {
+	if count.Removed+count.Failed+count.Kept > 0 {
 		u.doc.Resources = append(u.doc.Resources, count)
 	}
 	if failure != nil {

@@ -28,6 +28,8 @@ type unlabelDocument struct {
 	Complete        bool         `json:"complete"`
 	Resources       []unlabelled `json:"resources"`
 	Errors          []string     `json:"errors"`
+	// Copy names one object whose label came from a template, if any were kept for that.
+	Copy string `json:"copy,omitempty"`
 }
 
 type unlabelled struct {
@@ -35,6 +37,7 @@ type unlabelled struct {
 	Resource string `json:"resource"`
 	Removed  int    `json:"removed"`
 	Failed   int    `json:"failed"`
+	Kept     int    `json:"kept,omitempty"`
 }
 
 func (d *unlabelDocument) render(page *terminal.Page) {
@@ -49,10 +52,14 @@ func (d *unlabelDocument) render(page *terminal.Page) {
 		heading, summary = "TO REMOVE", "Would remove %s from %s (dry run)."
 	}
 	page.Row("RESOURCE", heading, "FAILED")
-	total := 0
+	total, kept := 0, 0
 	for _, r := range d.Resources {
 		page.Row(schema.GroupResource{Group: r.Group, Resource: r.Resource}.String(), strconv.Itoa(r.Removed), strconv.Itoa(r.Failed))
-		total += r.Removed
+		total, kept = total+r.Removed, kept+r.Kept
 	}
 	page.Linef(summary, d.Label, terminal.Count(total, "object"))
+	if kept > 0 {
+		page.Linef("Left it on %s, because it was copied into pod templates, such as that of %s.", terminal.Count(kept, "object"), d.Copy)
+		page.Linef("It does no harm there. To be rid of it, make those workloads again and repeat the command.")
+	}
 }
