@@ -84,6 +84,9 @@ func newManager(config *rest.Config, opts Options) (manager.Manager, error) {
 		&admissionregistrationv1.MutatingWebhookConfiguration{}: {Label: hasRing},
 	}
 	options.Controller.SkipNameValidation = new(true) // The names would clash with another Run's.
+	// controller-runtime 0.24's priority queue can deadlock as it shuts down, and a leader would then keep
+	// its Lease for the 30 s of the manager's grace. No request here has a priority.
+	options.Controller.UsePriorityQueue = new(false)
 
 	// The manager's own lock would record Events in the core group, to which the sharder has no right.
 	host, _ := os.Hostname()

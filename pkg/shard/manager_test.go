@@ -28,6 +28,7 @@ import (
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/pkg/shard"
+	"github.com/ringshard/ringshard/test/testenv"
 )
 
 var _ = Describe("NewManager", func() {
@@ -44,7 +45,7 @@ var _ = Describe("NewManager", func() {
 		Entry(nil, func(o *ctrl.Options, _ *shard.Options) { o.Cache.NewInformer = toolscache.NewSharedIndexInformer }, "Cache.NewInformer"),
 		Entry(nil, func(o *ctrl.Options, _ *shard.Options) { o.Client.Cache = &client.CacheOptions{Reader: api} }, "Client.Cache.Reader"),
 		Entry(nil, func(o *ctrl.Options, _ *shard.Options) {
-			o.Client.Cache = &client.CacheOptions{EnableReadYourWritesConsistency: new(true)}
+			o.Client.Cache = testenv.ReadYourWrites(Skip)
 		}, "EnableReadYourWritesConsistency"),
 		Entry(nil, func(o *ctrl.Options, _ *shard.Options) {
 			o.LeaderElection, o.LeaderElectionResourceLockInterface = true, struct{ resourcelock.Interface }{}

@@ -6,6 +6,8 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ringshard/ringshard/test/testenv"
 )
 
 var _ = describeSubjects("The client", func(s *subject) {
@@ -60,8 +62,9 @@ var _ = describeSubjects("The client", func(s *subject) {
 	})
 
 	It("waits for its own write with Cache.EnableReadYourWritesConsistency", func() {
+		options := testenv.ReadYourWrites(Skip)
 		t := s.newTrial()
-		t.options.Client.Cache = &client.CacheOptions{EnableReadYourWritesConsistency: new(true)}
+		t.options.Client.Cache = options
 		trial := t.program
 		trial.options.Client.Cache = new(*t.options.Client.Cache) // A manager puts its cache there.
 		if _, err := s.newManager(trial); err != nil {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
+	"github.com/onsi/ginkgo/v2/types"
 	. "github.com/onsi/gomega"
 )
 
@@ -56,7 +57,7 @@ func expectDifferencesChecked(s *subject) {
 	defer checked.Clear()
 	for _, d := range differences {
 		for _, r := range d.roles {
-			if _, ok := checked.Load(r); !ok && d.appliesNow(s) && !CurrentSpecReport().Failed() {
+			if _, ok := checked.Load(r); !ok && d.appliesNow(s) && CurrentSpecReport().State == types.SpecStatePassed {
 				Fail("The spec has an entry in differences, but does not call want for a " + string(r))
 			}
 		}

@@ -60,7 +60,8 @@ func (s *subject) newTrial() *trial {
 		config: t.link.Config,
 		options: manager.Options{
 			Scheme: api.Scheme(), Metrics: server.Options{BindAddress: "0"},
-			Controller: config.Controller{SkipNameValidation: new(true), MaxConcurrentReconciles: 2},
+			// controller-runtime 0.24's priority queue can deadlock if a request gets ready as it shuts down, as the probe does.
+			Controller: config.Controller{SkipNameValidation: new(true), MaxConcurrentReconciles: 2, UsePriorityQueue: new(false)},
 		},
 		shard:      shard.Options{Ring: s.name, Name: fmt.Sprintf("trial-%d", trials)},
 		reconciler: reconcile.Func(t.reconcile),

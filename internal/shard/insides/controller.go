@@ -28,7 +28,7 @@ import (
 
 const module = "sigs.k8s.io/controller-runtime/"
 
-var errVersion = errors.New("this version of controller-runtime is not supported: use the one that Ringshard's go.mod names, or a newer Ringshard")
+var errVersion = errors.New("this version of controller-runtime is not supported: use 0.24 or 0.25, or a newer Ringshard")
 
 // is reports whether v points to the named type of controller-runtime, with any type arguments.
 func is(v reflect.Value, pkg, name string) bool {

@@ -55,6 +55,12 @@ func scopeOf(c cache.Cache, err *error) (scope cache.ByObject) {
 	return scope
 }
 
+// ReadYourWrites returns the address of EnableReadYourWritesConsistency. controller-runtime 0.24 has no
+// such field, and then this is the address of a nil that is no part of opts.
+func ReadYourWrites(opts *client.CacheOptions) **bool {
+	return field[*bool](reflect.ValueOf(opts), "EnableReadYourWritesConsistency", new(error))
+}
+
 // Uncached says which reads of a client go to the API server.
 type Uncached struct {
 	Kinds              map[schema.GroupVersionKind]bool

@@ -122,7 +122,7 @@ func refuseOptions(opts manager.Options) error {
 	refuse(opts.Cache.NewInformer != nil, "Cache.NewInformer", "a shard brings its own informers")
 	if c := opts.Client.Cache; c != nil {
 		refuse(c.Reader != nil, "Client.Cache.Reader", "another reader may not have what an object's last owner wrote")
-		refuse(ptr.Deref(c.EnableReadYourWritesConsistency, false), "Client.Cache.EnableReadYourWritesConsistency",
+		refuse(ptr.Deref(*insides.ReadYourWrites(c), false), "Client.Cache.EnableReadYourWritesConsistency",
 			"a shard's cache never sees a write to another shard's object")
 	}
 	if lock := opts.LeaderElectionResourceLockInterface; opts.LeaderElection && lock != nil {
