@@ -1,4 +1,5 @@
 # One image for each directory of cmd/: --build-arg BINARY=checksum-controller.
+# It needs BuildKit (Docker with the buildx plugin), Podman or Buildah.
 #
 # BINARIES=prebuilt takes the binary from bin/image/ instead of compiling it here. That pulls nothing,
 # so it works where there is no registry.
@@ -12,8 +13,10 @@ RUN go mod download
 COPY . .
 ARG BINARY=sharder
 ARG TARGETARCH
+ARG VERSION
 RUN --mount=type=cache,target=/root/.cache/go-build \
-    CGO_ENABLED=0 GOARCH=${TARGETARCH} go build -ldflags=-s -o /app ./cmd/${BINARY}
+    CGO_ENABLED=0 GOARCH=${TARGETARCH} go build -o /app \
+    -ldflags="-s -X github.com/ringshard/ringshard/internal/kube/buildinfo.stamp=${VERSION}" ./cmd/${BINARY}
 
 FROM scratch AS prebuilt
 ARG BINARY=sharder

@@ -13,12 +13,12 @@ DELETE = $(KUBECTL) delete --ignore-not-found=$(ignore-not-found)
 AWAIT_CRDS = $(KUBECTL) wait --for=condition=Established crd/controllerrings.ringshard.dev crd/ringassignments.ringshard.dev
 
 .PHONY: docker-build
-docker-build: ## Build the image IMG of APP, or of any other directory of cmd/.
-	$(CONTAINER_TOOL) build $(if $(BASE_IMAGE),--build-arg "BASE_IMAGE=$(BASE_IMAGE)") --build-arg "BINARY=$(APP)" --tag "$(IMG)" .
+docker-build: ## Build the image IMG of APP, or of any other directory of cmd/. Docker needs BuildKit.
+	$(CONTAINER_TOOL) build $(if $(BASE_IMAGE),--build-arg "BASE_IMAGE=$(BASE_IMAGE)") --build-arg "BINARY=$(APP)" --build-arg "VERSION=$(VERSION)" --tag "$(IMG)" .
 
 .PHONY: docker-build-local
 docker-build-local: ## Build the same image from a binary compiled here. Pulls nothing.
-	GOOS=linux go build -ldflags=-s -o "bin/image/$(APP)" "./cmd/$(APP)"
+	GOOS=linux go build -ldflags="-s -X github.com/ringshard/ringshard/internal/kube/buildinfo.stamp=$(VERSION)" -o "bin/image/$(APP)" "./cmd/$(APP)"
 	$(CONTAINER_TOOL) build --build-arg BINARIES=prebuilt --build-arg "BINARY=$(APP)" --tag "$(IMG)" .
 
 .PHONY: docker-push

@@ -10,6 +10,7 @@ import (
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 
+	"github.com/ringshard/ringshard/internal/kube/buildinfo"
 	"github.com/ringshard/ringshard/internal/kube/managerflags"
 	"github.com/ringshard/ringshard/internal/sharderapp"
 )
@@ -25,7 +26,12 @@ func run() error {
 	opts := sharderapp.DefaultOptions()
 	opts.BindFlags(flag.CommandLine)
 	flags := managerflags.Bind(flag.CommandLine)
+	version := flag.Bool("version", false, "Print the version and exit.")
 	flag.Parse()
+	if *version {
+		_, err := fmt.Println("sharder version", buildinfo.Version())
+		return err
+	}
 	if flag.NArg() > 0 {
 		return fmt.Errorf("unexpected argument %q; a flag that is true or false takes the form --name=false", flag.Arg(0))
 	}
@@ -33,6 +39,7 @@ func run() error {
 	logger := flags.Logger()
 	ctrl.SetLogger(logger)
 	klog.SetLogger(logger)
+	logger.Info("Starting the sharder", "version", buildinfo.Version())
 
 	config, err := ctrl.GetConfig()
 	if err != nil {

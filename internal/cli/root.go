@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -21,6 +20,7 @@ import (
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/ringshard/ringshard/internal/cli/terminal"
+	"github.com/ringshard/ringshard/internal/kube/buildinfo"
 	"github.com/ringshard/ringshard/internal/shard/supervisor/child"
 )
 
@@ -76,12 +76,9 @@ func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "ringshard",
 		Short:         "Inspect rings, and run a controller as a shard",
-		Version:       "unknown",
+		Version:       buildinfo.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-	}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		root.Version = info.Main.Version
 	}
 	root.SetIn(a.In)
 	root.SetOut(a.Out)
@@ -91,8 +88,20 @@ func (a *app) rootCommand() *cobra.Command {
 	})
 	a.kube.AddFlags(root.PersistentFlags())
 	a.completeKubeFlags(root)
-	root.AddCommand(a.statusCommand(), a.whereCommand(), a.unlabelCommand(), a.runCommand(), copySelfCommand())
+	root.AddCommand(a.statusCommand(), a.whereCommand(), a.unlabelCommand(), a.runCommand(), copySelfCommand(), versionCommand())
 	return root
+}
+
+func versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the version of this command",
+		Args:  argsAre(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), cmd.Root().DisplayName(), "version", buildinfo.Version())
+			return err
+		},
+	}
 }
 
 // connected wraps the body of a command that asks the cluster and ends at Ctrl-C.

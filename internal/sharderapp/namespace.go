@@ -18,7 +18,7 @@ import (
 const firstRequestTimeout = 10 * time.Second
 
 // ensureNamespace creates the namespace of a sharder that runs outside the cluster. In a pod it exists.
-// It makes the first request, and so waits for an API server that is away: the kubelet's back-off
+// It makes the first requests, and so waits for an API server that is away: the kubelet's back-off
 // could keep a sharder that exits down for minutes longer than the outage.
 func ensureNamespace(ctx context.Context, config *rest.Config, name string) error {
 	core, err := corev1client.NewForConfig(config)
@@ -28,6 +28,9 @@ func ensureNamespace(ctx context.Context, config *rest.Config, name string) erro
 	return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 		ctx, cancel := context.WithTimeout(ctx, firstRequestTimeout)
 		defer cancel()
+		if err := refuseOldServer(ctx, core.RESTClient()); err != nil {
+			return false, err
+		}
 		switch _, err := core.Namespaces().Get(ctx, name, metav1.GetOptions{}); {
 		case apierrors.IsNotFound(err):
 			_, err = core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})

@@ -68,6 +68,7 @@ var _ = Describe("a command that cannot work", Ordered, func() {
 
 	It("needs no cluster for its version and its completion script", func() {
 		Expect(output("--version", "--kubeconfig=/missing")).To(MatchRegexp(`^ringshard version \S+\n$`))
+		Expect(output("version", "--kubeconfig=/missing")).To(Equal(output("--version")))
 		Expect(output("completion", "bash", "--kubeconfig=/missing")).To(ContainSubstring("__start_ringshard"))
 	})
 })

@@ -81,7 +81,7 @@ func (r *Ring) renderShards(page *terminal.Page, now time.Time) {
 		most = max(most, weight(r.Shards[i].Partitions))
 	}
 
-	page.Row("SHARD", "STATE", "RENEWED", "PARTITIONS", "OBJECTS", "SHARE")
+	page.Row("SHARD", "STATE", "RENEWED", "PARTITIONS", "OBJECTS", "SHARE", "VERSION")
 	for i := range r.Shards {
 		shard := &r.Shards[i]
 		renewed, objects, share := "-", "-", weight(shard.Partitions)
@@ -93,7 +93,8 @@ func (r *Ring) renderShards(page *terminal.Page, now time.Time) {
 		}
 		filled := (share*barWidth + most - 1) / most
 		page.Row(shard.Name, string(shard.State), renewed, strconv.Itoa(shard.Partitions.Count), objects,
-			fmt.Sprintf("%s%s %3.0f%%", strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled), 100*float64(share)/float64(total)))
+			fmt.Sprintf("%s%s %3.0f%%", strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled), 100*float64(share)/float64(total)),
+			cmp.Or(shard.Version, "-"))
 	}
 }
 

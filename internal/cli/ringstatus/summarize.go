@@ -41,7 +41,7 @@ func Summarize(in Reading, now time.Time) Ring {
 	for _, m := range members(table, in.Leases) {
 		shard := Shard{Name: m.row.Shard, State: m.state(table, now), Lease: protocol.LeaseName(r.Name, m.row.Shard), Partitions: in.Census.of(m.row.Held())}
 		if m.lease != nil {
-			shard.Lease = m.lease.Name
+			shard.Lease, shard.Version = m.lease.Name, m.lease.Report.Version
 			if m.lease.Renewal != 0 {
 				shard.RenewTime = new(metav1.NewTime(time.UnixMicro(m.lease.Renewal)))
 			}

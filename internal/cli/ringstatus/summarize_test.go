@@ -94,6 +94,7 @@ func TestRender(t *testing.T) {
 	join(&in, "s-10", partition.Of(0, 1))
 	join(&in, "s-9", partition.Of(2, 3, 4))
 	in.Leases[1].Report.Held.Remove(4)
+	in.Leases[1].Report.Version = "v1.2.3"
 	in.Ring.Status.Conditions = []metav1.Condition{{Type: "Ready", Status: "True"}, {Type: "Balanced", Status: "False", Reason: "Why", Message: "a\x1b[2J\nb"}}
 	in.Census = &Census{Resources: []Resource{{Resource: "secrets", Labelled: 8}, {Group: "apps", Resource: "deployments", Labelled: 2, Unlabelled: 1}}}
 	copy(in.Census.ByPartition[:], []int{4, 2, 1, 1, 1, 1})
@@ -110,9 +111,9 @@ Unowned:      5-7, with 1 object
 Objects:      8 secrets, 2 deployments.apps
 Unlabelled:   1 deployments.apps
 
-SHARD   STATE    RENEWED   PARTITIONS   OBJECTS   SHARE
-s-9     Active   2s ago    3            3         ██████████░░░░░░░░░░  30%
-s-10    Active   2s ago    2            6         ████████████████████  60%
+SHARD   STATE    RENEWED   PARTITIONS   OBJECTS   SHARE                       VERSION
+s-9     Active   2s ago    3            3         ██████████░░░░░░░░░░  30%   v1.2.3
+s-10    Active   2s ago    2            6         ████████████████████  60%   -
 
 MOVE     PARTITIONS   WAITS FOR
 to s-9   1 (4)        s-9 to take them up

@@ -42,6 +42,8 @@ type Partitions struct {
 type Shard struct {
 	Name  string `json:"name"`
 	State State  `json:"state"`
+	// Version is that of Ringshard in the shard, if it says.
+	Version string `json:"version,omitempty"`
 	// Lease is the name of the Lease, which may be missing.
 	Lease     string       `json:"lease"`
 	RenewTime *metav1.Time `json:"renewTime,omitempty"`

@@ -44,6 +44,9 @@ type Report struct {
 	// Serves is zero for a shard that does not say.
 	Serves Serves `json:"serves,omitzero"`
 	Health Health `json:"health,omitzero"`
+
+	// Version is that of Ringshard in the shard. It is for people, and nothing is decided by it.
+	Version string `json:"version,omitempty"`
 }
 
 // String returns the value of AnnotationReport.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/kube/buildinfo"
 	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
@@ -305,6 +306,7 @@ func (m *Machine) report() protocol.Report {
 		Whole:        m.opts.Whole,
 		Serves:       m.progress.Serves,
 		Health:       m.progress.Health,
+		Version:      buildinfo.Version(),
 	}
 	report.Health.Fenced = m.grant.Fenced
 	if m.grant.Whole && len(m.progress.Written) <= protocol.MaxWritten {
