@@ -5,6 +5,8 @@ SHELL = /usr/bin/env bash -o pipefail
 export CGO_ENABLED = 0
 
 LOCALBIN ?= $(CURDIR)/bin
+PACKAGES ?= ./...
+RACE ?= -race
 
 .PHONY: all
 all: build
@@ -22,11 +24,14 @@ build: ## Build every binary into bin/.
 	go build -o "$(LOCALBIN)/" ./cmd/...
 
 .PHONY: test
-test: build setup-envtest ## Run the unit and envtest suites with the race detector.
-	CGO_ENABLED=1 go test -race -vet=off -count=1 -timeout=20m ./...
+test: build setup-envtest ## Run the unit and envtest suites of PACKAGES with the race detector, or without if RACE is empty.
+	$(if $(RACE),CGO_ENABLED=1) go test $(RACE) -vet=off -count=1 -timeout=20m $(PACKAGES)
 
 .PHONY: manifests
-manifests: controller-gen ## Generate the CRDs, the sharder's RBAC and the API reference.
+manifests: crds ## Generate the CRDs, the sharder's RBAC, the API reference and the chart's objects.
+
+.PHONY: crds
+crds: controller-gen
 	"$(CONTROLLER_GEN)" crd paths=./api/... output:crd:artifacts:config=config/crd/bases
 
 .PHONY: generate

@@ -67,3 +67,28 @@ $(KIND):
 promtool: $(PROMTOOL) ## Install promtool.
 $(PROMTOOL):
 	hack/setup-promtool.sh "$@" $(PROMETHEUS_MODULE_VERSION)
+
+HELM_VERSION ?= 4.2.0
+GORELEASER_VERSION ?= 2.11.2
+ACTIONLINT_VERSION ?= 1.7.12
+
+HELM = $(LOCALBIN)/helm-$(HELM_VERSION)/bin/helm
+GORELEASER = $(LOCALBIN)/goreleaser-$(GORELEASER_VERSION)/bin/goreleaser
+ACTIONLINT = $(LOCALBIN)/actionlint-$(ACTIONLINT_VERSION)/bin/actionlint
+
+# The tests find it as bin/helm.
+.PHONY: helm
+helm: $(HELM) ## Install Helm.
+	@ln -sf "$(HELM)" "$(LOCALBIN)/helm"
+$(HELM):
+	$(call prebuilt-or,kubernetes-helm=$(HELM_VERSION),go install helm.sh/helm/v4/cmd/helm@v$(HELM_VERSION))
+
+.PHONY: goreleaser
+goreleaser: $(GORELEASER) ## Install GoReleaser.
+$(GORELEASER):
+	$(call prebuilt-or,goreleaser=$(GORELEASER_VERSION),go install github.com/goreleaser/goreleaser/v2@v$(GORELEASER_VERSION))
+
+.PHONY: actionlint
+actionlint: $(ACTIONLINT) ## Install actionlint.
+$(ACTIONLINT):
+	$(call prebuilt-or,actionlint=$(ACTIONLINT_VERSION),go install github.com/rhysd/actionlint/cmd/actionlint@v$(ACTIONLINT_VERSION))

@@ -1,0 +1,91 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: ringshard
+  namespace: ringshard-system
+spec:
+  groups:
+  - name: ringshard
+    rules:
+    - alert: RingshardPartitionsUnowned
+      annotations:
+        summary: '{{ $value }} partitions of ring {{ $labels.ring }} have no shard,
+          so their objects are not reconciled.'
+      expr: max by (ring) (ringshard_ring_partitions_unowned) > 0
+      for: 3m
+      labels:
+        severity: critical
+    - alert: RingshardNotServing
+      annotations:
+        summary: Some objects of ring {{ $labels.ring }} are not reconciled, or too
+          late. Its Serving condition gives the shard, the cause and the fix.
+      expr: max by (ring) (ringshard_ring_serving) == 0 and on (ring) max by (ring)
+        (ringshard_ring_partitions_held) > 0
+      for: 5m
+      labels:
+        severity: critical
+    - alert: RingshardNotReady
+      annotations:
+        summary: Some objects of ring {{ $labels.ring }} may be seen by no shard.
+          Its Ready condition gives the cause and the fix.
+      expr: max by (ring) (ringshard_ring_ready) == 0
+      for: 30m
+      labels:
+        severity: warning
+    - alert: RingshardHandoverStuck
+      annotations:
+        summary: A hand-over in ring {{ $labels.ring }} does not finish.
+      expr: max by (ring) (ringshard_ring_oldest_handover_seconds) > 120
+      for: 3m
+      labels:
+        severity: critical
+    - alert: RingshardWebhookFailing
+      annotations:
+        summary: New objects of ring {{ $labels.ring }} are not labelled at admission.
+      expr: sum by (ring) (rate(ringshard_webhook_requests_total{result="error"}[5m]))
+        > 0 or sum by (ring) (rate(ringshard_labeller_webhook_misses_total[5m])) >
+        0
+      for: 10m
+      labels:
+        severity: warning
+    - alert: RingshardLabellingFailing
+      annotations:
+        summary: The sharder cannot label some objects of ring {{ $labels.ring }},
+          so no shard sees them.
+      expr: sum by (ring) (rate(ringshard_labeller_errors_total[10m])) > 0
+      for: 15m
+      labels:
+        severity: warning
+    - alert: RingshardPartitionsNotOpening
+      annotations:
+        summary: A shard of ring {{ $labels.ring }} holds partitions that it does
+          not reconcile.
+      expr: max by (ring, pod) (ringshard_shard_partitions_held - ringshard_shard_partitions_open)
+        > 0
+      for: 5m
+      labels:
+        severity: critical
+    - alert: RingshardShardsFencing
+      annotations:
+        summary: Shards of ring {{ $labels.ring }} keep stopping because they cannot
+          renew their Leases.
+      expr: max by (ring) (increase(ringshard_shard_fences_total[30m])) > 3
+      labels:
+        severity: warning
+    - alert: RingshardNoLeader
+      annotations:
+        summary: No sharder leads, or none is scraped. A shard that fails now is not
+          replaced.
+      expr: absent(leader_election_master_status{name="ringshard-sharder"} == 1)
+      for: 5m
+      labels:
+        severity: critical
+    - alert: RingshardCertificateExpiring
+      annotations:
+        summary: The webhook's certificate expires within 14 days and has not been
+          replaced.
+      expr: min(ringshard_webhook_certificate_expiration_timestamp_seconds > 0) -
+        time() < 14 * 24 * 3600
+      for: 1h
+      labels:
+        severity: warning
