@@ -3,14 +3,32 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-apps=(sharder checksum-controller namespace-controller)
-export E2E_REGISTRY E2E_TAG=e2e
-images=()
-for app in "${apps[@]}"; do images+=("$E2E_REGISTRY/$app:$E2E_TAG"); done
+fail() {
+  echo "$*" >&2
+  exit 1
+}
 
-for_each_image() {
-  local i
-  for i in "${!apps[@]}"; do make --no-print-directory "$@" APP="${apps[i]}" IMG="${images[i]}"; done
+# The sources that the upgrade starts from. The go command leaves out a directory with its own go.mod.
+old_tree=$PWD/bin/e2e-old
+extract_old_tree() {
+  git cat-file -e "$UPGRADE_FROM^{commit}" ||
+    fail "this clone lacks UPGRADE_FROM=$UPGRADE_FROM; if it is shallow, run: git fetch --unshallow"
+  rm -rf "$old_tree"
+  mkdir -p "$old_tree"
+  git archive "$UPGRADE_FROM" | tar -xf - -C "$old_tree"
+}
+
+images=()
+build_image() { # TREE APP TAG MAKE-ARGUMENTS...
+  images+=("$E2E_REGISTRY/$2:$3")
+  make --no-print-directory -C "$1" APP="$2" IMG="$E2E_REGISTRY/$2:$3" "${@:4}"
+}
+
+build_images() {
+  local app
+  extract_old_tree
+  for app in sharder checksum-controller namespace-controller; do build_image . $app "$E2E_TAG" "$@"; done
+  for app in sharder checksum-controller; do build_image "$old_tree" $app "$E2E_TAG-old" "$@"; done
 }
 
 at_exit() {
@@ -24,40 +42,46 @@ elif [[ $E2E_CLUSTER == auto ]]; then
   if [[ $CONTAINER_TOOL != *buildah ]] && "$CONTAINER_TOOL" info >/dev/null 2>&1; then E2E_CLUSTER=kind; else E2E_CLUSTER=local; fi
 fi
 
+export E2E_CLUSTER E2E_KUBECONFIG E2E_REGISTRY E2E_TAG=e2e
 runner=()
 case $E2E_CLUSTER in
 existing)
   # The nodes may have an earlier run's images.
-  E2E_TAG=e2e-$(date +%s) images=("${images[@]/%:e2e/:$E2E_TAG}")
+  E2E_TAG=e2e-$(date +%s)
   E2E_KUBECONFIG=$(realpath "$E2E_KUBECONFIG")
-  for_each_image docker-build docker-push
+  build_images docker-build docker-push
   ;;
 kind)
+  [[ -f $KIND_CONFIG ]] || fail "KIND_CONFIG is '$KIND_CONFIG', which is not a file"
   make --no-print-directory kind
   export KIND_EXPERIMENTAL_PROVIDER=${CONTAINER_TOOL##*/}
-  for_each_image docker-build-local
+  build_images docker-build-local
   E2E_KUBECONFIG=$PWD/bin/e2e.kubeconfig
-  "$KIND" create cluster --name ringshard-e2e --kubeconfig "$E2E_KUBECONFIG" --wait 5m
-  at_exit "$KIND" delete cluster --name ringshard-e2e --kubeconfig "$E2E_KUBECONFIG"
+  cluster=(cluster --name ringshard-e2e --kubeconfig "$E2E_KUBECONFIG")
+  "$KIND" delete "${cluster[@]}"
+  at_exit "$KIND" delete "${cluster[@]}"
+  "$KIND" create "${cluster[@]}" --config "$KIND_CONFIG" --image "$KIND_IMAGE" --wait 5m
   for image in "${images[@]}"; do
     rm -f bin/e2e-image.tar
     "$CONTAINER_TOOL" save --output bin/e2e-image.tar "$image"
     "$KIND" load image-archive --name ringshard-e2e bin/e2e-image.tar
   done
+  # kind waits for the control plane alone.
+  kubectl --kubeconfig "$E2E_KUBECONFIG" wait nodes --all --for=condition=Ready --timeout=5m
   ;;
 local)
   make --no-print-directory setup-envtest KUBEBUILDER_ASSETS=
+  hack/local-cluster.sh down
   hack/local-cluster.sh up
   at_exit hack/local-cluster.sh down
-  for_each_image docker-build-local CONTAINER_TOOL=buildah
+  build_images docker-build-local CONTAINER_TOOL=buildah
   hack/local-cluster.sh load "${images[@]}"
   E2E_KUBECONFIG=$PWD/bin/local-cluster/admin.conf
   runner=(-exec "'$PWD/hack/local-cluster.sh' exec")
   ;;
 *)
-  echo "E2E_CLUSTER is '$E2E_CLUSTER'; it must be auto, kind or local" >&2
-  exit 1
+  fail "E2E_CLUSTER is '$E2E_CLUSTER'; it must be auto, kind or local"
   ;;
 esac
 
-E2E_KUBECONFIG=$E2E_KUBECONFIG go test -vet=off -tags=e2e -count=1 -timeout=30m ${runner[@]+"${runner[@]}"} ./test/e2e -v -args --ginkgo.v "$@"
+go test -vet=off -tags=e2e -count=1 -timeout=50m ${runner[@]+"${runner[@]}"} ./test/e2e -v -args --ginkgo.v "$@"

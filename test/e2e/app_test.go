@@ -30,10 +30,37 @@ var (
 	apps     = append([]app{sharder}, examples...)
 )
 
-func (a app) make(ctx context.Context, target string) string {
+func (a app) repository() string { return os.Getenv("E2E_REGISTRY") + "/" + a.overlay }
+
+// make runs a target for the app. Later arguments override earlier ones.
+func (a app) make(ctx context.Context, target string, args ...string) string {
 	GinkgoHelper()
-	image := fmt.Sprintf("%s/%s:%s", os.Getenv("E2E_REGISTRY"), a.overlay, os.Getenv("E2E_TAG"))
-	return must(ctx, "make", target, "APP="+a.overlay, "IMG="+image, "KUBECTL=kubectl")
+	image := a.repository() + ":" + os.Getenv("E2E_TAG")
+	return must(ctx, "make", append([]string{target, "APP=" + a.overlay, "IMG=" + image, "KUBECTL=kubectl"}, args...)...)
+}
+
+// deployOld deploys the revision UPGRADE_FROM, with the manifests that it had.
+func (a app) deployOld(ctx context.Context) {
+	GinkgoHelper()
+	a.make(ctx, "deploy", "--directory=bin/e2e-old", "KUSTOMIZE="+os.Getenv("KUSTOMIZE"), "IMG="+a.repository()+":"+os.Getenv("E2E_TAG")+"-old")
+}
+
+// restart begins a rollout.
+func (a app) restart(ctx context.Context) {
+	GinkgoHelper()
+	a.kubectl(ctx, "rollout", "restart", "deployment", a.deployment)
+}
+
+// nodes waits as pods does, and returns the node of each pod.
+func (a app) nodes(ctx context.Context) map[string]string {
+	GinkgoHelper()
+	nodes := map[string]string{}
+	for _, name := range a.pods(ctx) {
+		pod := &corev1.Pod{}
+		Expect(cluster.Client.Get(ctx, client.ObjectKey{Namespace: a.namespace, Name: name}, pod)).To(Succeed())
+		nodes[name] = pod.Spec.NodeName
+	}
+	return nodes
 }
 
 func (a app) kubectl(ctx context.Context, args ...string) string {
@@ -73,6 +100,12 @@ func (a app) pods(ctx context.Context) (names []string) {
 // settled waits until the ring is ready, served, and balanced over exactly the app's pods.
 func (a app) settled(ctx context.Context) (shares testenv.Shares) {
 	GinkgoHelper()
+	return a.reaches(ctx, v1alpha1.ConditionReady, v1alpha1.ConditionBalanced, v1alpha1.ConditionServing)
+}
+
+// reaches waits until the ring is divided evenly over exactly the app's pods, and has these conditions.
+func (a app) reaches(ctx context.Context, conditions ...string) (shares testenv.Shares) {
+	GinkgoHelper()
 	pods := a.pods(ctx)
 	Eventually(func(g Gomega) {
 		var err error
@@ -81,7 +114,7 @@ func (a app) settled(ctx context.Context) (shares testenv.Shares) {
 		ring := &v1alpha1.ControllerRing{}
 		g.Expect(cluster.Client.Get(ctx, client.ObjectKey{Name: a.ring}, ring)).To(Succeed())
 		g.Expect(ring.Status.AvailableShards).To(BeEquivalentTo(len(pods)))
-		for _, condition := range []string{v1alpha1.ConditionReady, v1alpha1.ConditionBalanced, v1alpha1.ConditionServing} {
+		for _, condition := range conditions {
 			g.Expect(meta.FindStatusCondition(ring.Status.Conditions, condition)).To(HaveField("Status", BeEquivalentTo("True")))
 		}
 	}).Should(Succeed())

@@ -1,6 +1,8 @@
 //go:build e2e
 
 // Package e2e tests Ringshard on real pods, installed as users install it. Run it with `make test-e2e`.
+//
+// Every spec stands alone. It starts from whatever the last one left, with installed or uninstalled.
 package e2e
 
 import (
@@ -33,7 +35,7 @@ func TestE2E(t *testing.T) {
 	RunSpecs(t, "e2e")
 }
 
-var _ = BeforeSuite(func() {
+var _ = BeforeSuite(func(ctx SpecContext) {
 	log.SetLogger(GinkgoLogr)
 	var err error
 	cluster.Config, err = clientcmd.BuildConfigFromFlags("", cluster.Kubeconfig)
@@ -41,6 +43,12 @@ var _ = BeforeSuite(func() {
 	cluster.Config.QPS = -1
 	cluster.Client, err = client.NewWithWatch(cluster.Config, client.Options{Scheme: testenv.Scheme()})
 	Expect(err).NotTo(HaveOccurred())
+
+	Expect(must(ctx, "kubectl", "get", "crds", "--output=name")).NotTo(ContainSubstring("ringshard.dev"),
+		"this suite uninstalls Ringshard, so it needs a cluster without it")
+	if os.Getenv("E2E_KEEP") == "" {
+		DeferCleanup(uninstalled)
+	}
 })
 
 var _ = JustAfterEach(func(ctx SpecContext) {
