@@ -109,7 +109,7 @@ func (f findings) condition(ring *v1alpha1.ControllerRing) metav1.Condition {
 		ready.Reason, ready.Message = ReasonLabelled, "The webhook is in place and existing objects are labelled"
 	}
 	if refused := slices.Sorted(maps.Keys(f.labelling.Refused)); len(refused) > 0 {
-		ready.Message += fmt.Sprintf(". Some objects of %.*s cannot be labelled, so every shard watches all that have no label. The first: %.*s",
+		ready.Message += fmt.Sprintf(". Some objects of %.*s cannot be labelled, so every shard watches all that have no label, but for those of an older library or under `ringshard run`, which do not see them. The first: %.*s",
 			maxCause, strings.Join(refused, ", "), maxRefusal, strings.Join(strings.Fields(f.labelling.Refused[refused[0]].Error()), " "))
 	}
 	if len(f.emptyGroups) > 0 {

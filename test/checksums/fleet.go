@@ -30,8 +30,8 @@ type Fleet struct {
 func (f *Fleet) ring() string { return cmp.Or(f.Ring, Ring) }
 
 // Start starts a shard, and waits until it has joined, or stands by for an unsharded leader.
-func (f *Fleet) Start(ctx context.Context, name string) error {
-	return f.start(ctx, name, "RINGSHARD_RING="+f.ring(), "RINGSHARD_SHARD_NAME="+name)
+func (f *Fleet) Start(ctx context.Context, name string, environment ...string) error {
+	return f.start(ctx, name, append(environment, "RINGSHARD_RING="+f.ring(), "RINGSHARD_SHARD_NAME="+name)...)
 }
 
 // StartUnsharded starts a replica with no ring.

@@ -6,10 +6,12 @@ import (
 	"maps"
 	"slices"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
 // Shares says which partitions are granted to each shard, by name.
@@ -34,8 +36,19 @@ func (s Shares) MovedSince(before Shares) partition.Set {
 	return moved
 }
 
-// Settled returns the ring's shares if exactly the named shards have all of its partitions between
-// them, with shares that differ by at most one. Otherwise it says what is amiss.
+// Reports returns what each shard of a ring last reported, by name.
+func (c *Cluster) Reports(ctx context.Context, ring, namespace string) (map[string]protocol.Report, error) {
+	leases, reports := &coordinationv1.LeaseList{}, map[string]protocol.Report{}
+	err := c.Client.List(ctx, leases, client.InNamespace(namespace), client.MatchingLabels{v1alpha1.LabelRing: ring})
+	for i := range leases.Items {
+		lease := protocol.ParseLease(&leases.Items[i])
+		reports[lease.Shard] = lease.Report
+	}
+	return reports, err
+}
+
+// Settled returns the ring's shares if exactly the named shards have all of its partitions between them.
+// Each must have its part by weight, unless partitions were moved for their load. Otherwise it says what is amiss.
 func (c *Cluster) Settled(ctx context.Context, ring string, shards ...string) (Shares, error) {
 	table := &v1alpha1.RingAssignment{}
 	if err := c.Client.Get(ctx, client.ObjectKey{Name: ring}, table); err != nil {
@@ -43,7 +56,16 @@ func (c *Cluster) Settled(ctx context.Context, ring string, shards ...string) (S
 	}
 	shares := Shares{}
 	var all partition.Set
-	least := int(table.Spec.Partitions) / len(shards)
+	reports, err := c.Reports(ctx, ring, table.Spec.LeaseNamespace)
+	if err != nil {
+		return nil, err
+	}
+	weight := func(shard string) int { return new(reports[shard]).WeightOrDefault() }
+	weights := 0
+	for _, shard := range shards {
+		weights += weight(shard)
+	}
+	byLoad := slices.ContainsFunc(table.Spec.Shards, func(row v1alpha1.ShardAssignment) bool { return row.Share > 0 })
 	for _, row := range table.Spec.Shards {
 		granted, err := partition.Parse(row.Granted)
 		if err != nil {
@@ -52,7 +74,8 @@ func (c *Cluster) Settled(ctx context.Context, ring string, shards ...string) (S
 		if !granted.Intersect(all).Empty() {
 			return nil, fmt.Errorf("partitions %v are granted twice", granted.Intersect(all))
 		}
-		if granted.Len() < least || granted.Len() > least+1 {
+		least := int(table.Spec.Partitions) * weight(row.Name) / weights
+		if row.Incoming != "" || granted.Empty() && least > 0 || !byLoad && (granted.Len() < least || granted.Len() > least+1) {
 			return nil, fmt.Errorf("shard %s has %d of %d partitions", row.Name, granted.Len(), table.Spec.Partitions)
 		}
 		shares[row.Name], all = granted, all.Union(granted)

@@ -80,11 +80,13 @@ type Gate[R comparable] struct {
 	initial map[R]struct{}
 	started bool
 	waits   waits[R]
+	meter   meter[R]
 }
 
 // New returns a Gate that the Holdings know.
 func New[R comparable](opts Options[R]) *Gate[R] {
 	g := &Gate[R]{Options: opts, parked: map[R]parking{}, tracked: map[client.ObjectKey]tracking{}, initial: map[R]struct{}{}}
+	g.meter = meter[R]{since: time.Now(), running: map[R]run{}}
 	g.left, _ = opts.Reconciler.(leaveHandler)
 	opts.Holdings.AddGate(g)
 	return g
@@ -126,7 +128,9 @@ func (g *Gate[R]) Reconcile(ctx context.Context, req R) (result reconcile.Result
 	case presence == Coming:
 		return reconcile.Result{RequeueAfter: recheckPeriod}, nil
 	}
-	if g.endWait(req); presence == Elsewhere {
+	g.startWork(req, work.Partition())
+	defer g.endWork(req)
+	if presence == Elsewhere {
 		logf.FromContext(ctx).V(1).Info("Skipping an object that is not this shard's")
 		if g.untrack(key).reconciled && g.left != nil {
 			g.left.ObjectLeft(ctx, reconcile.Request{NamespacedName: key})

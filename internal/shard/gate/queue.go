@@ -21,9 +21,14 @@ var (
 		Name: "ringshard_shard_waiting_requests",
 		Help: "Reconcile requests that are not in the work queue yet: their partition is not open, or they wait their turn after a gain.",
 	}, []string{"ring", "controller"})
+
+	oldestRequest = prometheus.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "ringshard_shard_oldest_request_seconds",
+		Help: "How long the oldest request in an open partition has waited. For a replay, how long that has stood still.",
+	}, []string{"ring", "controller"})
 )
 
-func init() { metrics.Registry.MustRegister(droppedRequests, waitingRequests) }
+func init() { metrics.Registry.MustRegister(droppedRequests, waitingRequests, oldestRequest) }
 
 // queue is the way in. It is a PriorityQueue because controller-runtime turns priorities off for any
 // other kind.
@@ -34,6 +39,7 @@ type queue[R comparable] struct {
 	gate        *Gate[R]
 	dropped     prometheus.Counter
 	waiting     prometheus.Gauge
+	oldest      prometheus.Gauge
 }
 
 // Queue puts the gate before the controller's queue. It is called once, before any request is made.
@@ -43,6 +49,7 @@ func (g *Gate[R]) Queue(controller string, inner workqueue.TypedRateLimitingInte
 	g.queue = &queue[R]{
 		TypedRateLimitingInterface: inner, gate: g,
 		dropped: droppedRequests.WithLabelValues(g.Ring, controller), waiting: waitingRequests.WithLabelValues(g.Ring, controller),
+		oldest: oldestRequest.WithLabelValues(g.Ring, controller),
 	}
 	if prioritized, ok := inner.(priorityqueue.PriorityQueue[R]); ok {
 		g.queue.prioritized = takingTurns(prioritized)

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"iter"
 	"maps"
 	"time"
 
@@ -23,8 +24,10 @@ type waits[R comparable] struct {
 type wait struct {
 	due       time.Duration
 	partition uint16
-	// background is a replay or a resync. It is as long as the ring is large, and late only if it stands still.
+	// background has low priority. There are as many as the ring is large, so it is late only if all stand still.
 	background bool
+	// replay is a replay or a resync, and not one of the requeues that inherit their priority.
+	replay bool
 }
 
 func (w *waits[R]) begin(now time.Time, req R, p int, opts priorityqueue.AddOpts) {
@@ -35,17 +38,37 @@ func (w *waits[R]) begin(now time.Time, req R, p int, opts priorityqueue.AddOpts
 		w.epoch, w.requests, w.backgroundMoved = now, map[R]wait{}, 0
 	}
 	next := wait{due: now.Add(max(opts.After, 0)).Sub(w.epoch), partition: uint16(p), background: ptr.Deref(opts.Priority, 0) < 0}
+	next.replay = next.background && opts.After <= 0
 	if before, ok := w.requests[req]; ok && (next.background || !before.background) {
+		if before.due <= next.due {
+			next.replay = before.replay
+		}
 		next.due, next.background = min(next.due, before.due), before.background
 	}
 	w.requests[req] = next
 }
 
-func (w *waits[R]) end(now time.Time, req R) {
-	if w.requests[req].background {
+// end returns now for a request whose time is not known.
+func (w *waits[R]) end(now time.Time, req R) (due time.Time, replay bool) {
+	one, known := w.requests[req]
+	if !known {
+		return now, false
+	}
+	if delete(w.requests, req); one.background {
 		w.backgroundMoved = now.Sub(w.epoch)
 	}
-	delete(w.requests, req)
+	return w.epoch.Add(one.due), one.replay
+}
+
+// forWorkers yields when each request is due that is load, and needs nothing but a worker then.
+func (w *waits[R]) forWorkers(open partition.Set) iter.Seq[time.Time] {
+	return func(yield func(time.Time) bool) {
+		for _, one := range w.requests {
+			if !one.replay && open.Has(int(one.partition)) && !yield(w.epoch.Add(one.due)) {
+				return
+			}
+		}
+	}
 }
 
 func (w *waits[R]) leave(partitions partition.Set) {
@@ -66,17 +89,4 @@ func (w *waits[R]) longest(now time.Time, open partition.Set) (longest time.Dura
 		}
 	}
 	return longest
-}
-
-// Waited returns how long the oldest request in an open partition has waited. It looks at every one.
-func (g *Gate[R]) Waited() time.Duration {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.waits.longest(time.Now(), g.Holdings.State().Open)
-}
-
-func (g *Gate[R]) endWait(req R) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.waits.end(time.Now(), req)
 }

@@ -11,7 +11,6 @@ import (
 )
 
 func TestLongestWait(t *testing.T) {
-	at := func(seconds int64) time.Time { return time.Unix(seconds, 0) }
 	type step func(*waits[string])
 	add := func(when int64, req string, opts priorityqueue.AddOpts) step {
 		return func(w *waits[string]) { w.begin(at(when), req, int(req[0]-'a'), opts) }

@@ -63,6 +63,7 @@ type Startable interface {
 type Controller[R comparable] struct {
 	Startable
 	Name         string
+	Workers      int
 	Do           *reconcile.TypedReconciler[R]
 	NewQueue     *func(string, workqueue.TypedRateLimiter[R]) workqueue.TypedRateLimitingInterface[R]
 	EnableWarmup **bool
@@ -95,6 +96,7 @@ func ControllerOf[R comparable](r manager.Runnable) (_ *Controller[R], err error
 	return &Controller[R]{
 		Startable:    c,
 		Name:         *field[string](v, "Name", &err),
+		Workers:      *field[int](v, "MaxConcurrentReconciles", &err),
 		Do:           field[reconcile.TypedReconciler[R]](v, "Do", &err),
 		NewQueue:     field[func(string, workqueue.TypedRateLimiter[R]) workqueue.TypedRateLimitingInterface[R]](v, "NewQueue", &err),
 		EnableWarmup: field[*bool](v, "EnableWarmup", &err),

@@ -11,18 +11,6 @@ import (
 	"github.com/ringshard/ringshard/internal/ring/partition"
 )
 
-// ignoreGains hides the objects that only moved here. The complete cache has announced them, and
-// their dependents must not be reconciled again.
-type ignoreGains struct {
-	toolscache.ResourceEventHandler
-}
-
-func (h ignoreGains) OnAdd(obj any, inInitialList bool) {
-	if !inInitialList {
-		h.ResourceEventHandler.OnAdd(obj, false)
-	}
-}
-
 // serialHandler keeps an informer's promise that a handler gets one event at a time, when the events
 // come from two.
 type serialHandler struct {

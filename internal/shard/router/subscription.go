@@ -41,9 +41,10 @@ func (r *Router) Follow(ctx context.Context) error {
 // subscription is one handler of a routedInformer, and its registration.
 type subscription struct {
 	polledChecker
-	informer *routedInformer
-	handler  toolscache.ResourceEventHandler
-	options  toolscache.HandlerOptions
+	informer  *routedInformer
+	handler   toolscache.ResourceEventHandler
+	options   toolscache.HandlerOptions
+	announced announced
 
 	mu sync.Mutex
 	// attached keeps the complete cache once it has it, since an extra event does no harm. It is nil once the handler is removed.
@@ -80,7 +81,9 @@ func (s *subscription) follow(ctx context.Context) error {
 		handler := s.handler
 		switch {
 		case target == r.Share && s.informer.watch.Everything:
-			handler = ignoreGains{handler}
+			handler = ownChanges{handler, s.informer, &s.announced}
+		case target == r.Complete && s.informer.watch.Everything:
+			handler = s.announced.noting(handler)
 		case target == r.Whole && !s.informer.everything(ring):
 			handler = r.heldOnly(s.informer, handler)
 		}

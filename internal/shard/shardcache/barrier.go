@@ -37,7 +37,7 @@ func (i *informer) catchUp(ctx context.Context, written string, accounted bool) 
 		i.mu.Lock()
 		defer i.mu.Unlock()
 		at := i.view.resumeAt
-		return accounted && (written == "" || reached(at, written)) || present.resourceVersion != "" && reached(at, present.resourceVersion), nil
+		return accounted && ordered(at) && (written == "" || reached(at, written)) || present.resourceVersion != "" && reached(at, present.resourceVersion), nil
 	}
 	if accounted && wait.PollUntilContextTimeout(ctx, 2*time.Millisecond, patience, true, passed) == nil {
 		return

@@ -2,7 +2,7 @@
 // and drops partitions without listing again the ones that stay.
 //
 // Each type has one informer and one watch. Handlers hear of a gained object as they would at start-up,
-// as an add from the initial list. They hear nothing of a dropped one: it has not been deleted.
+// as an add from the initial list. Only a DropHandler hears of a dropped one: it has not been deleted.
 package shardcache
 
 import (
@@ -98,7 +98,10 @@ type progress struct {
 	// loaded is what the store has and the handlers have seen.
 	loaded  Stays
 	synced  bool
-	lastErr error
+	lag     lag
+	// lastErr is that of the lists which have failed since failingSince.
+	lastErr      error
+	failingSince time.Time
 }
 
 // New returns a cache that holds nothing yet.
@@ -258,6 +261,9 @@ func (c *Cache) setProblem(i *informer, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if progress := c.informers[i]; progress != nil { // A barrier can outlast an informer.
+		if progress.lastErr == nil {
+			progress.failingSince = time.Now()
+		}
 		progress.lastErr = err
 	}
 }

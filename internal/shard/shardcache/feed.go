@@ -67,6 +67,11 @@ type feed struct {
 	round int
 	// brief says that the watch is one that ends soon, for the bookmark that comes before its end.
 	brief bool
+	// broken says that the last watch ended before watchUntil, so the API server may have been restarted.
+	broken     bool
+	watchUntil time.Time
+	// pageSize is that of the next list.
+	pageSize int64
 	// relisted are closed when the next list has been taken in.
 	relisted  []chan struct{}
 	nextDelay wait.DelayFunc
@@ -99,11 +104,7 @@ func (f *feed) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case e := <-f.watch.events:
-			f.change(func(v *view) { v.apply(e.kind, e.placed) })
-			if e.kind != watch.Bookmark {
-				f.latest.Store(new(e.GetResourceVersion()))
-			}
-			if e.kind != watch.Bookmark || !f.brief {
+			if f.take(e); e.kind != watch.Bookmark || !f.brief {
 				continue
 			}
 			f.brief = false
@@ -121,6 +122,19 @@ func (f *feed) run(ctx context.Context) {
 		case <-f.wantChanged:
 		}
 		f.follow(ctx)
+	}
+}
+
+func (f *feed) take(e event) {
+	if e.kind == opened {
+		f.broken = false
+		f.cache.noteWatch(f.informer, func(l *lag) { l.opened = time.Now() })
+		return
+	}
+	f.cache.noteWatch(f.informer, func(l *lag) { l.heard, l.bookmarks = time.Now(), l.bookmarks || e.kind == watch.Bookmark })
+	f.change(func(v *view) { v.apply(e.kind, e.placed) })
+	if e.kind != watch.Bookmark {
+		f.latest.Store(new(e.GetResourceVersion()))
 	}
 }
 
@@ -169,6 +183,10 @@ func (f *feed) follow(ctx context.Context) {
 		f.stopListing()
 	}
 	missing := want.Held()
+	if !held.Empty() && missing != held && !ordered(f.view.resumeAt) {
+		f.stale = true // Nothing would tell which is ahead, the watch or a list beside it.
+		f.watch.stop()
+	}
 	if !f.stale {
 		missing = missing.Minus(held)
 		// An informer that starts late has no readers until it has everything.
@@ -182,22 +200,38 @@ func (f *feed) follow(ctx context.Context) {
 	if missing.Empty() {
 		f.cache.setProblem(f.informer, nil)
 	} else if f.listing == nil {
-		l := &listing{partitions: missing, unlabelled: f.unlabelled, stays: want, round: round}
+		l := &listing{partitions: missing, unlabelled: f.unlabelled, stays: want, round: round, pageSize: f.pageSize, known: f.view.resumeAt}
 		f.listing = l
 		f.send(ctx, &f.list, func(ctx context.Context) error { return f.source.list(ctx, l) })
 	}
-	if f.watch.done == nil && !f.stale && !held.Empty() {
-		events, from, duration := make(chan event), f.view.resumeAt, wait.Jitter(minWatchTime, 1)
-		if f.brief {
-			duration = briefWatch
+	if held.Empty() {
+		f.cache.noteWatch(f.informer, func(l *lag) { *l = lag{} })
+	} else if f.watch.done == nil {
+		f.cache.noteWatch(f.informer, func(l *lag) { l.asked(time.Now()) })
+		if !f.stale {
+			f.startWatch(ctx, held)
 		}
-		f.watch.events = events
-		to := f.source.only(held, f.unlabelled)
-		f.send(ctx, &f.watch, func(ctx context.Context) error { return f.source.watch(ctx, to, from, duration, events) })
 	}
 	if !f.HasSynced() && f.cache.markSynced(f.informer, &f.view.have, f.round) {
 		f.markSynced()
 	}
+}
+
+func (f *feed) startWatch(ctx context.Context, held partition.Set) {
+	events, from, duration := make(chan event), f.view.resumeAt, wait.Jitter(minWatchTime, 1)
+	if f.brief {
+		duration = briefWatch
+	}
+	to, broken := f.source.only(held, f.unlabelled), f.broken
+	f.watch.events, f.watchUntil = events, time.Now().Add(duration.Truncate(time.Second))
+	f.send(ctx, &f.watch, func(ctx context.Context) error {
+		if broken {
+			if err := f.source.checkVersion(ctx, from); err != nil {
+				return err
+			}
+		}
+		return f.source.watch(ctx, to, from, duration, events)
+	})
 }
 
 func (f *feed) send(ctx context.Context, r *request, do func(context.Context) error) {
@@ -220,12 +254,10 @@ func (f *feed) stopListing() {
 
 func (f *feed) watchEnded(ctx context.Context, err error) {
 	f.watch.stop()
-	f.brief = false
+	f.brief, f.broken = false, f.broken || time.Now().Before(f.watchUntil)
+	f.cache.noteWatch(f.informer, func(l *lag) { l.ended(time.Now(), err) })
 	if watcherr.Expired(err) {
-		klog.FromContext(ctx).Info("The watch has expired, so all held partitions are listed again", "kind", f.kind.String(), "reason", err.Error())
-		f.stale = true
-		f.stopListing() // It is of the gained partitions only.
-		f.list.delay = f.nextDelay()
+		f.relist(ctx, err)
 		return
 	}
 	// Even with no error: client-go reports a broken connection as a watch that ends at once.
@@ -233,8 +265,20 @@ func (f *feed) watchEnded(ctx context.Context, err error) {
 	f.report(ctx, err)
 }
 
+func (f *feed) relist(ctx context.Context, why error) {
+	klog.FromContext(ctx).Info("The watch has expired, so all held partitions are listed again", "kind", f.kind.String(), "reason", why.Error())
+	f.stale = true
+	f.watch.stop()
+	f.stopListing() // It is of the gained partitions only.
+	f.list.delay = f.nextDelay()
+}
+
 func (f *feed) listEnded(ctx context.Context, err error) {
 	l := f.listing
+	if err == nil && !f.stale && after(l.known, l.resourceVersion) {
+		f.relist(ctx, errRestored)
+		return
+	}
 	if err == nil && !f.stale && f.view.lags(l) {
 		f.list.stop()
 		f.list.delay = lagRecheck
@@ -244,7 +288,7 @@ func (f *feed) listEnded(ctx context.Context, err error) {
 	f.stopListing()
 	f.cache.setProblem(f.informer, err)
 	if err != nil {
-		f.list.delay = f.nextDelay()
+		f.list.delay, f.pageSize = f.nextDelay(), smallerPages(f.pageSize, err)
 		f.report(ctx, err)
 		return
 	}
@@ -257,7 +301,8 @@ func (f *feed) listEnded(ctx context.Context, err error) {
 			v.splice(l, want)
 		}
 	})
-	f.stale, f.round = false, l.round
+	f.broken = f.broken && !f.stale
+	f.stale, f.round, f.pageSize = false, l.round, 0
 	for _, waiting := range f.relisted {
 		close(waiting)
 	}

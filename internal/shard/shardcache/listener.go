@@ -1,6 +1,7 @@
 package shardcache
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -52,6 +53,16 @@ func (l *listener) push(n notification) {
 // then calls f once the handler has been given all that was pushed so far.
 func (l *listener) then(f func()) {
 	l.push(func(toolscache.ResourceEventHandler) { f() })
+}
+
+// waited returns the age of the oldest notification that the handler has yet to return from.
+func (l *listener) waited() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if since := cmp.Or(l.runningSince, l.pendingSince); !since.IsZero() {
+		return time.Since(since)
+	}
+	return 0
 }
 
 func (l *listener) close() {

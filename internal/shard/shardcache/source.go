@@ -3,7 +3,9 @@ package shardcache
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -22,6 +24,9 @@ import (
 const (
 	// requestTimeout is a little more than the API server's own, for when its answer is lost.
 	requestTimeout = 70 * time.Second
+	// unpagedTimeout leaves time to list in pages, within the two minutes that a controller waits for its cache.
+	unpagedTimeout = 30 * time.Second
+	firstPageSize  = 500
 	// A watch is renewed after one to two times minWatchTime, as a stock informer's is.
 	minWatchTime = 5 * time.Minute
 )
@@ -41,6 +46,10 @@ type event struct {
 	kind watch.EventType
 	placed
 }
+
+// A watch sends two kinds of event of its own: opened, with no object, before all others, and skipped
+// for a change that is not to be cached.
+const opened, skipped watch.EventType = "OPENED", "SKIPPED"
 
 func (s *source) nothing() narrowing { return narrowing{labels: s.label + "=none"} }
 
@@ -86,30 +95,58 @@ func (s *source) list(ctx context.Context, l *listing) error {
 	if err := s.read(ctx, narrowing{labels: "!" + s.label}, l); err != nil {
 		return err
 	}
-	labelled := &listing{resourceVersion: l.resourceVersion}
+	if !ordered(l.resourceVersion) { // The watch would take the second list's objects back to older states.
+		l.resourceVersion = ""
+		return s.read(ctx, s.only(l.partitions, true), l)
+	}
+	labelled := &listing{resourceVersion: l.resourceVersion, pageSize: l.pageSize}
 	err := s.read(ctx, s.only(l.partitions, false), labelled)
 	l.objects = append(l.objects, labelled.objects...)
 	return err
 }
 
-// read is consistent, unless l has a resource version to be no older than.
-func (s *source) read(ctx context.Context, to narrowing, l *listing) error {
-	ctx, cancel := context.WithTimeout(narrowed(ctx, to), requestTimeout)
+// smallerPages returns the page size to try after a list has failed.
+func smallerPages(size int64, err error) int64 {
+	switch {
+	case !apierrors.IsTimeout(err) && !errors.Is(err, context.DeadlineExceeded):
+		return size
+	case size == 0:
+		return firstPageSize
+	default:
+		return max(size/4, 1)
+	}
+}
+
+// read is consistent, unless l has a resource version to be no older than. So it shows all that the last
+// owner wrote. Pages are a last resort, since older API servers answer those after the first from etcd.
+func (s *source) read(ctx context.Context, to narrowing, l *listing) (err error) {
+	l.objects = nil
+	for opts := (metav1.ListOptions{ResourceVersion: l.resourceVersion, Limit: l.pageSize}); ; opts.ResourceVersion = "" {
+		if opts.Continue, err = s.readPage(narrowed(ctx, to), opts, l); err != nil || opts.Continue == "" {
+			return err
+		}
+	}
+}
+
+func (s *source) readPage(ctx context.Context, opts metav1.ListOptions, l *listing) (next string, _ error) {
+	timeout := requestTimeout
+	if opts.Limit == 0 {
+		timeout = unpagedTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	// No resourceVersion: a consistent read, which shows all that the last owner wrote. No limit
-	// either, since older API servers answer the pages after the first from etcd.
-	list, err := s.lw.ListWithContext(ctx, metav1.ListOptions{ResourceVersion: l.resourceVersion})
+	list, err := s.lw.ListWithContext(ctx, opts)
 	if err != nil {
-		return err
+		return "", err
 	}
 	listMeta, err := meta.ListAccessor(list)
 	if err != nil {
-		return err
+		return "", err
 	}
 	l.resourceVersion = listMeta.GetResourceVersion()
-	l.objects = make([]placed, 0, meta.LenList(list))
+	l.objects = slices.Grow(l.objects, meta.LenList(list))
 	// Each item gets its own allocation, or one that stays would pin the whole list.
-	return meta.EachListItemWithAlloc(list, func(item runtime.Object) error {
+	return listMeta.GetContinue(), meta.EachListItemWithAlloc(list, func(item runtime.Object) error {
 		obj, err := asObject(item)
 		if err != nil {
 			return err
@@ -119,6 +156,19 @@ func (s *source) read(ctx context.Context, to narrowing, l *listing) error {
 		}
 		return nil
 	})
+}
+
+var errRestored = apierrors.NewResourceExpired("the API server's resource versions have run backwards, as after a restore of etcd")
+
+// checkVersion returns errRestored if the API server has not reached a version that it once gave out. A
+// watch from there would wait in silence.
+func (s *source) checkVersion(ctx context.Context, version string) error {
+	present := &listing{}
+	err := s.read(ctx, s.nothing(), present)
+	if after(version, present.resourceVersion) {
+		return errRestored
+	}
+	return err
 }
 
 // watch sends events until the watch ends.
@@ -139,6 +189,15 @@ func (s *source) watch(ctx context.Context, to narrowing, from string, duration 
 		for range watcher.ResultChan() {
 		}
 	}()
+	send := func(e event) bool {
+		select {
+		case events <- e:
+			return true
+		case <-ctx.Done():
+			return false
+		}
+	}
+	send(event{kind: opened})
 	for e := range watcher.ResultChan() {
 		if e.Type == watch.Error {
 			return apierrors.FromObject(e.Object)
@@ -152,12 +211,10 @@ func (s *source) watch(ctx context.Context, to narrowing, from string, duration 
 			var ok bool
 			// A change that the transform refuses is lost, as in client-go. A deletion never is.
 			if next.placed, ok = s.prepare(ctx, obj); !ok && e.Type != watch.Deleted {
-				next.kind = watch.Bookmark
+				next.kind = skipped
 			}
 		}
-		select {
-		case events <- next:
-		case <-ctx.Done():
+		if !send(next) {
 			return nil
 		}
 	}

@@ -15,6 +15,9 @@ import (
 // notification tells one handler of one change.
 type notification func(toolscache.ResourceEventHandler)
 
+// DropHandler is a handler that hears of the objects whose partition has left.
+type DropHandler interface{ OnDrop(client.Object) }
+
 // view merges lists of some partitions, each from its own moment, with one watch of them all. It
 // does no I/O.
 type view struct {
@@ -28,6 +31,8 @@ type view struct {
 	have Stays
 	// partitions has the partition of each of the store's objects, but for those in common.
 	partitions map[client.Object]uint16
+	// counts has how many of those each partition has.
+	counts [partition.Max]int32
 	// common has the objects that are Everywhere. They are kept for as long as any partition is.
 	common map[client.Object]struct{}
 	// resumeAt is where the watch goes on: no partition is known less far.
@@ -58,6 +63,10 @@ type listing struct {
 	round           int
 	objects         []placed
 	resourceVersion string
+	// pageSize is 0 for one answer.
+	pageSize int64
+	// known is how far the watch was before the read began.
+	known string
 }
 
 // after reports whether resource version a is known to be later than b.
@@ -67,6 +76,12 @@ func after(a, b string) bool {
 	}
 	order, err := resourceversion.CompareResourceVersion(a, b)
 	return err == nil && order > 0
+}
+
+// ordered reports whether a resource version can be compared with others. An aggregated API server's need not.
+func ordered(version string) bool {
+	_, err := resourceversion.CompareResourceVersion(version, version)
+	return err == nil
 }
 
 // reached reports whether resource version a is known to be b or later.
@@ -89,12 +104,12 @@ func (v *view) cached(obj client.Object) client.Object {
 func (v *view) put(old client.Object, now placed, gained bool) {
 	obj := now.Object
 	utilruntime.Must(v.store.Update(obj))
-	delete(v.partitions, old)
-	delete(v.common, old)
+	v.unplace(old)
 	if now.partition == Everywhere {
 		v.common[obj] = struct{}{}
 	} else {
 		v.partitions[obj] = uint16(now.partition)
+		v.counts[now.partition]++
 	}
 	if old == nil {
 		v.notify(func(h toolscache.ResourceEventHandler) { h.OnAdd(obj, gained) })
@@ -106,10 +121,17 @@ func (v *view) put(old client.Object, now placed, gained bool) {
 	v.notify(func(h toolscache.ResourceEventHandler) { h.OnUpdate(old, obj) })
 }
 
-func (v *view) forget(obj client.Object) {
-	utilruntime.Must(v.store.Delete(obj))
+func (v *view) unplace(obj client.Object) {
+	if p, ok := v.partitions[obj]; ok {
+		v.counts[p]--
+	}
 	delete(v.partitions, obj)
 	delete(v.common, obj)
+}
+
+func (v *view) forget(obj client.Object) {
+	utilruntime.Must(v.store.Delete(obj))
+	v.unplace(obj)
 	v.forgotten(obj)
 }
 
@@ -127,11 +149,20 @@ func (v *view) drop(want *Stays) bool {
 		return false
 	}
 	v.peak = max(v.peak, len(v.partitions))
+	var dropped []client.Object
 	for obj, p := range v.partitions {
 		if lost.Has(int(p)) {
 			v.forget(obj)
+			dropped = append(dropped, obj)
 		}
 	}
+	v.notify(func(h toolscache.ResourceEventHandler) {
+		if h, ok := h.(DropHandler); ok {
+			for _, obj := range dropped {
+				h.OnDrop(obj)
+			}
+		}
+	})
 	for p := range lost.All() {
 		v.have[p], v.watermarks[p] = 0, ""
 	}
@@ -242,7 +273,7 @@ func (v *view) holds(p int) bool {
 func (v *view) apply(kind watch.EventType, obj placed) {
 	version := obj.GetResourceVersion()
 	v.resumeAt = version
-	if kind == watch.Bookmark {
+	if kind == watch.Bookmark || kind == skipped {
 		return
 	}
 	old, p := v.cached(obj), obj.partition

@@ -40,8 +40,9 @@ type controller struct {
 	watches func() (sources int, _ []insides.Watch, _ error)
 	// warmUp puts the gate around its queue, and starts its sources.
 	warmUp func(context.Context) error
-	// waited is the gate's, once the controller has synced.
-	waited func() time.Duration
+	// measure is the gate's, once the controller has synced.
+	measure func() (_ gate.Load, longestWait time.Duration)
+	workers int
 
 	// These are set when it is sorted. example is nil if its requests are not known to be for one kind.
 	example  client.Object
@@ -69,7 +70,7 @@ func Add[R comparable](s *Shard, r manager.Runnable, example client.Object, key 
 		return err
 	}
 	c := &controller{
-		Startable: opened.Startable, shard: s, name: opened.Name, inferred: example == nil, example: example,
+		Startable: opened.Startable, shard: s, name: opened.Name, workers: opened.Workers, inferred: example == nil, example: example,
 		watches: opened.Watches, waiting: map[string]error{},
 	}
 	c.warmUp = func(ctx context.Context) error { return warmUp(ctx, c, opened, key) }
@@ -120,7 +121,7 @@ func warmUp[R comparable](ctx context.Context, c *controller, opened *insides.Co
 		Ring: s.identity.Ring, Holdings: s.holdings, Objects: objects{s, key}, Reconciler: *opened.Do,
 		Key: keyOf, Writable: s.member.Writable, Context: c.context,
 	})
-	c.waited = g.Waited
+	c.measure = g.Measure
 	newQueue := *opened.NewQueue
 	*opened.Do, *opened.EnableWarmup = g, new(true)
 	*opened.NewQueue = func(name string, limiter workqueue.TypedRateLimiter[R]) workqueue.TypedRateLimitingInterface[R] {

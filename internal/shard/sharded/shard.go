@@ -61,6 +61,7 @@ type Shard struct {
 	inUse   *layout.Layout
 	serves  protocol.Serves
 	health  protocol.Health
+	load    protocol.Load
 	started bool
 	// added are the controllers that wait for the first layout. launch takes its place then.
 	added  []*controller
@@ -188,6 +189,7 @@ func (s *Shard) Start(ctx context.Context) error {
 	running.Go(func() error { s.layouts.Run(work, s.layoutChanged); return nil })
 	running.Go(func() error { s.runControllers(work); return nil })
 	running.Go(func() error { s.checkRights(work); return nil })
+	running.Go(func() error { s.measure(work); return nil })
 	running.Go(func() (err error) {
 		select {
 		case err = <-s.failure:

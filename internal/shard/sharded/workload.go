@@ -61,7 +61,8 @@ func (s workload) Abort(partitions partition.Set) { s.holdings.Abort(partitions)
 func (s workload) Progress() membership.Progress {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	progress := membership.Progress{Loading: s.grant.Partitions.Minus(s.holdings.Loaded()), Step: s.Step(), Serves: s.serves}
+	progress := membership.Progress{Loading: s.grant.Partitions.Minus(s.holdings.Loaded()), Step: s.Step(), Serves: s.serves, Health: s.health, Load: s.load}
+	progress.Health.Measured, progress.Health.Leader = true, s.election.leadership()
 	if s.grant.Whole {
 		versions := s.written.versions()
 		s.router.Whole.Seen(versions)

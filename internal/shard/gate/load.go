@@ -1,0 +1,95 @@
+package gate
+
+import (
+	"time"
+
+	"github.com/ringshard/ringshard/internal/ring/partition"
+)
+
+// Load is what a controller did in some time. Replays and resyncs are left out: a move causes them, so
+// they would make the shard that it has relieved another of look the busiest.
+type Load struct {
+	// Busy is the time of the reconciles in each partition, and Waiting that of all requests which were due.
+	Busy    [partition.Max]time.Duration
+	Waiting time.Duration
+	// Peak is the most reconciles that have ever run at once.
+	Peak int
+}
+
+// meter adds up a Load. A reconcile that outlasts a sample counts in each for its part.
+type meter[R comparable] struct {
+	// since is when the present sample began.
+	since   time.Time
+	load    Load
+	running map[R]run
+}
+
+type run struct {
+	began     time.Time
+	partition int
+	replay    bool
+}
+
+// part returns how much of the time from then to now is in the present sample.
+func (m *meter[R]) part(then, now time.Time) time.Duration {
+	return max(min(now.Sub(then), now.Sub(m.since)), 0)
+}
+
+func (m *meter[R]) waited(due, now time.Time) { m.load.Waiting += m.part(due, now) }
+
+func (m *meter[R]) begin(now time.Time, req R, p int, replay bool) {
+	m.running[req] = run{began: now, partition: p, replay: replay}
+	m.load.Peak = max(m.load.Peak, len(m.running))
+}
+
+func (m *meter[R]) count(now time.Time, r run) {
+	if !r.replay {
+		m.load.Busy[r.partition] += m.part(r.began, now)
+	}
+}
+
+func (m *meter[R]) end(now time.Time, req R) {
+	m.count(now, m.running[req])
+	delete(m.running, req)
+}
+
+func (m *meter[R]) take(now time.Time) Load {
+	for _, r := range m.running {
+		m.count(now, r)
+	}
+	load := m.load
+	m.since, m.load = now, Load{Peak: load.Peak}
+	return load
+}
+
+// Measure returns the load since the last call, and how long the oldest request in an open partition has
+// waited. It looks at every request.
+func (g *Gate[R]) Measure() (_ Load, longestWait time.Duration) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now, open := time.Now(), g.Holdings.State().Open
+	for due := range g.waits.forWorkers(open) {
+		g.meter.waited(due, now)
+	}
+	longestWait = g.waits.longest(now, open)
+	g.queue.oldest.Set(longestWait.Seconds())
+	return g.meter.take(now), longestWait
+}
+
+// startWork ends a request's wait. endWork must follow.
+func (g *Gate[R]) startWork(req R, p int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := time.Now()
+	due, replay := g.waits.end(now, req)
+	if !replay {
+		g.meter.waited(due, now)
+	}
+	g.meter.begin(now, req, p, replay)
+}
+
+func (g *Gate[R]) endWork(req R) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.meter.end(time.Now(), req)
+}

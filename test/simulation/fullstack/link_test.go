@@ -1,0 +1,229 @@
+package fullstack
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+)
+
+// impairment is something that is wrong with one process for a while.
+type impairment string
+
+const (
+	cutOff        impairment = "cut off"
+	slowLists     impairment = "slow lists"
+	failingLists  impairment = "failing lists"
+	deniedWatches impairment = "denied watches"
+	briefWatches  impairment = "watches that end at once"
+	hungWatches   impairment = "watches that do not start"
+	silentWatches impairment = "watches that go silent"
+	staleRing     impairment = "no watch of the ring"
+	staleTable    impairment = "no watch of the table"
+	hungWorkers   impairment = "hung reconciles"
+	busyWorkers   impairment = "saturated workers"
+	hungHandler   impairment = "hung event handler"
+)
+
+// link is one process's way to the API server, and knows what is wrong with that process.
+type link struct {
+	api *apiServer
+	// hides is for a mutant. It takes something out of what the process sends.
+	hides func([]byte) []byte
+
+	mu    sync.Mutex
+	until map[impairment]time.Time
+	// watching ends to break the open watches.
+	watching     context.Context
+	breakWatches context.CancelFunc
+}
+
+func newLink(api *apiServer) *link {
+	l := &link{api: api, until: map[impairment]time.Time{}}
+	l.watching, l.breakWatches = context.WithCancel(context.Background())
+	return l
+}
+
+func (l *link) config() *rest.Config {
+	return &rest.Config{Host: "http://model", Transport: l, QPS: -1, ContentConfig: rest.ContentConfig{ContentType: "application/json"}}
+}
+
+func (l *link) impair(how impairment, d time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.until[how] = time.Now().Add(d)
+	switch how {
+	case cutOff, deniedWatches, briefWatches, hungWatches, staleRing, staleTable:
+		l.breakWatches()
+		l.watching, l.breakWatches = context.WithCancel(context.Background())
+	default:
+	}
+}
+
+// left returns for how much longer the impairment lasts.
+func (l *link) left(how impairment) time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return max(time.Until(l.until[how]), 0)
+}
+
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+// RoundTrip implements http.RoundTripper.
+func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
+	k, ctx := parsePath(req.URL.Path), req.Context()
+	if l.left(cutOff) > 0 {
+		return nil, errors.New("no route to host")
+	}
+	// It takes no time, since callers hold a mutex, and virtual time stands still while another waits for that.
+	if k.resource == "" {
+		return discover(req.URL.Path), nil
+	}
+	var body []byte
+	if req.Body != nil {
+		body, _ = io.ReadAll(req.Body) // It is in memory.
+	}
+	if l.hides != nil {
+		body = l.hides(body)
+	}
+	if !sleep(ctx, rand.N(5*time.Millisecond)) {
+		return nil, ctx.Err()
+	}
+	if req.URL.Query().Has("watch") {
+		return l.watch(k, req)
+	}
+	resp := l.api.serve(k, req, body)
+	switch {
+	case l.api.storeOf(k.resource) != l.api.users || k.name != "":
+	case l.left(failingLists) > 0:
+		return refusal(apierrors.NewInternalError(errors.New("the conversion webhook is down"))), nil
+	case !sleep(ctx, l.left(slowLists)):
+		return nil, ctx.Err()
+	}
+	return resp, nil
+}
+
+func (l *link) watch(k key, req *http.Request) (*http.Response, error) {
+	s, query, resp := l.api.storeOf(k.resource), req.URL.Query(), answer(http.StatusOK, nil)
+	ofUsers := s == l.api.users
+	switch {
+	case query.Has("sendInitialEvents"):
+		return refusal(apierrors.NewBadRequest("this server does not send initial events")), nil
+	case ofUsers && l.left(deniedWatches) > 0, k.resource == rings && l.left(staleRing) > 0, k.resource == "ringassignments" && l.left(staleTable) > 0:
+		return refusal(apierrors.NewForbidden(schema.GroupResource{Resource: k.resource}, "", errors.New("no rule allows it"))), nil
+	case ofUsers && l.left(briefWatches) > 0:
+		return resp, nil
+	case ofUsers && !sleep(req.Context(), l.left(hungWatches)):
+		return nil, req.Context().Err()
+	}
+	w := &watch{link: l, store: s, resource: k.resource, selects: selector(k, req), bookmark: time.Now().Add(time.Minute)}
+	w.at, _ = strconv.Atoi(query.Get("resourceVersion"))
+	seconds, _ := strconv.Atoi(query.Get("timeoutSeconds"))
+	lasts := time.Duration(cmp.Or(seconds, 1800)) * time.Second
+	w.lastBookmark = time.Now().Add(lasts - 2*time.Second)
+	w.ctx, w.cancel = context.WithTimeout(req.Context(), lasts)
+	l.mu.Lock()
+	w.broken = l.watching.Done()
+	l.mu.Unlock()
+	s.Lock()
+	defer s.Unlock()
+	if w.restores = s.restores; w.at == 0 {
+		w.at = s.revision
+	}
+	if w.at < s.compacted {
+		w.send("ERROR", statusOf(apierrors.NewResourceExpired("too old resource version")))
+		w.cancel()
+	}
+	resp.Body = w
+	return resp, nil
+}
+
+// watch is the body of one. Like the real server, it waits in silence for a revision that is still to come.
+type watch struct {
+	link     *link
+	store    *store
+	resource string
+	selects  func(*version) bool
+	ctx      context.Context
+	cancel   context.CancelFunc
+	broken   <-chan struct{}
+
+	at, restores           int
+	bookmark, lastBookmark time.Time
+	pending                bytes.Buffer
+}
+
+func (w *watch) send(kind string, object []byte) {
+	fmt.Fprintf(&w.pending, `{"type": %q, "object": %s}`+"\n", kind, object)
+}
+
+func (w *watch) Close() error { w.cancel(); return nil }
+
+func (w *watch) Read(p []byte) (int, error) {
+	for w.pending.Len() == 0 {
+		if w.ctx.Err() != nil || w.store == w.link.api.users && !sleep(w.ctx, w.link.left(silentWatches)) {
+			return 0, io.EOF
+		}
+		changed := w.collect()
+		if w.pending.Len() > 0 || w.ctx.Err() != nil {
+			continue
+		}
+		select {
+		case <-changed:
+		case <-w.broken:
+			w.cancel()
+		case <-w.ctx.Done():
+		case <-time.After(min(time.Until(w.bookmark), time.Until(w.lastBookmark))):
+		}
+	}
+	return w.pending.Read(p)
+}
+
+func (w *watch) collect() (changed <-chan struct{}) {
+	s := w.store
+	s.Lock()
+	defer s.Unlock()
+	if s.restores != w.restores || w.at < s.compacted {
+		w.cancel()
+		return nil
+	}
+	for _, c := range s.since(w.at) {
+		switch was, is := w.selects(c.before), !c.deleted && w.selects(c.after); {
+		case was && is:
+			w.send("MODIFIED", c.after.json)
+		case is:
+			w.send("ADDED", c.after.json)
+		case was:
+			w.send("DELETED", stamped(c.after.key, c.before.DeepCopy(), c.after.revision).json)
+		}
+	}
+	w.at = max(w.at, s.revision)
+	if now, r := time.Now(), resources[w.resource]; !now.Before(w.bookmark) || !now.Before(w.lastBookmark) {
+		if w.bookmark = now.Add(time.Minute); !now.Before(w.lastBookmark) {
+			w.lastBookmark = w.bookmark
+		}
+		if w.at == s.revision {
+			w.send("BOOKMARK", fmt.Appendf(nil, `{"apiVersion": %q, "kind": %q, "metadata": {"resourceVersion": "%d"}}`, r.groupVersion, r.kind, w.at))
+		}
+	}
+	return s.nextChange(w.resource)
+}
