@@ -33,7 +33,7 @@ var errNoRing = errors.New("there is no ring")
 // cluster reads from the API server, always live.
 type cluster struct {
 	// client knows rings, tables and Leases.
-	client    client.Reader
+	client    client.Client
 	objects   metadata.Interface
 	discovery *discovery.DiscoveryClient
 }

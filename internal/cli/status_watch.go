@@ -25,7 +25,7 @@ const (
 type statusWatch struct {
 	*statusRun
 	counted counts
-	// shown is what was last printed, without its times. It is nil before the first time.
+	// shown is what was last printed, without its times and loads. It is nil before the first time.
 	shown     []byte
 	complaint string
 }
@@ -76,7 +76,7 @@ func (w *statusWatch) showChange(ctx context.Context) error {
 	}
 	for i := range doc.Rings {
 		for j := range doc.Rings[i].Shards {
-			doc.Rings[i].Shards[j].RenewTime = nil
+			doc.Rings[i].Shards[j].RenewTime, doc.Rings[i].Shards[j].Load = nil, nil
 		}
 	}
 	timeless, err := json.Marshal(doc.Rings)

@@ -70,6 +70,7 @@ const reasonNotListed = "ResourceNotListed"
 var exclusionReasons = map[placement.Exclusion]string{
 	placement.NamespaceNotSelected: "NamespaceNotSelected",
 	placement.ObjectNotSelected:    "ObjectNotSelected",
+	placement.SeveralOwners:        "SeveralOwners",
 	placement.NoMainOwner:          "NoMainOwner",
 }
 

@@ -1,5 +1,5 @@
 // Command demo turns sharding on for the checksum controller on a local control plane, scales it out,
-// kills a shard, and shows what each step costs. `make demo` runs it.
+// kills a shard, adds a canary and uneven load, and shows what each step costs. `make demo` runs it.
 package main
 
 import (
@@ -27,11 +27,12 @@ const (
 
 func main() {
 	keep := flag.Bool("keep", false, "Keep everything running at the end, until Ctrl-C, and print the kubeconfig.")
+	empty := flag.Bool("empty", false, "Run only the control plane and a sharder, until Ctrl-C.")
 	secrets := flag.Int("secrets", 3000, "How many Secrets to create.")
 	flag.Parse()
 	logf.SetLogger(logr.Discard())
-	if *secrets < 1 || flag.NArg() > 0 {
-		fmt.Fprintln(os.Stderr, "demo: --secrets must be at least 1, and no arguments are taken")
+	if *secrets < 100 || flag.NArg() > 0 {
+		fmt.Fprintln(os.Stderr, "demo: --secrets must be at least 100, and no arguments are taken")
 		os.Exit(2)
 	}
 
@@ -39,7 +40,7 @@ func main() {
 	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	// A closed standard output must not end the process before it has cleaned up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	if err := run(ctx, *secrets, *keep); err != nil {
+	if err := run(ctx, *secrets, *keep, *empty); err != nil {
 		if ctx.Err() != nil {
 			err = errors.New("interrupted")
 		}
@@ -48,7 +49,7 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, secrets int, keep bool) (err error) {
+func run(ctx context.Context, secrets int, keep, empty bool) (err error) {
 	line, err := theLine()
 	if err != nil {
 		return err
@@ -63,11 +64,20 @@ func run(ctx context.Context, secrets int, keep bool) (err error) {
 		fmt.Println("\nCleaning up")
 		err = errors.Join(err, cluster.Stop())
 	}()
+	if empty {
+		// Nothing aggregates ClusterRoles here, so a ring's own could not give this sharder its rights.
+		sharder, err := cluster.RunSharder(ctx, cluster.Kubeconfig)
+		if err == nil {
+			defer sharder.Kill()
+			stayUp(ctx, cluster)
+		}
+		return err
+	}
 	sharderKubeconfig, err := cluster.Install("sharder")
 	if err != nil {
 		return err
 	}
-	d := &demo{fleet: &checksums.Fleet{Cluster: cluster}}
+	d := &demo{fleet: &checksums.Fleet{Cluster: cluster}, cool: func() {}}
 	if d.fleet.Kubeconfig, err = cluster.Install("checksum-controller"); err != nil {
 		return err
 	}
@@ -86,20 +96,26 @@ func run(ctx context.Context, secrets int, keep bool) (err error) {
 	fmt.Printf("\nThe controller's one line that knows of sharding:\n  %s\n", line)
 
 	verify := func(ctx context.Context) error { return checksums.Verify(ctx, cluster.Client, namespace, secrets) }
+	defer func() { d.cool() }()
 	for _, s := range d.steps(ctx, secrets, verify) {
 		if err := d.show(ctx, s); err != nil {
 			return err
 		}
 	}
-	if err := verify(ctx); err != nil {
+	d.cool()
+	if err := testenv.Await(ctx, patience, verify); err != nil {
 		return err
 	}
 	fmt.Printf("\nAll %d checksums are right.\n", secrets)
 
 	if keep {
-		fmt.Printf("\nThe cluster stays up until Ctrl-C. The logs are in %s. In another terminal:\n\n", cluster.Dir)
-		fmt.Printf("  export KUBECONFIG=%s\n  %s/kubectl get controllerrings\n", cluster.Kubeconfig, testenv.Assets())
-		<-ctx.Done()
+		stayUp(ctx, cluster)
 	}
 	return nil
+}
+
+func stayUp(ctx context.Context, cluster *testenv.Cluster) {
+	fmt.Printf("\nThe cluster stays up until Ctrl-C. The logs are in %s. In another terminal:\n\n", cluster.Dir)
+	fmt.Printf("  export KUBECONFIG=%s PATH=%s:$PATH\n", cluster.Kubeconfig, testenv.Assets())
+	<-ctx.Done()
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"text/tabwriter"
 	"time"
 
@@ -24,6 +25,9 @@ type demo struct {
 	states map[string]checksums.State
 	// sharded says that there is a ring to wait for.
 	sharded bool
+	// cool ends the heaters.
+	heaters sync.WaitGroup
+	cool    func()
 }
 
 // show runs a step until the ring is at rest, and prints what it cost and who holds what.
@@ -61,11 +65,16 @@ func (d *demo) show(ctx context.Context, s step) error {
 	if !d.sharded {
 		return nil
 	}
+	reports, err := d.fleet.Cluster.Reports(ctx, checksums.Ring, checksums.Namespace)
+	if err != nil {
+		return err
+	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "  SHARD\tPARTITIONS\t\tSECRETS CACHED\tRECONCILES IN THIS STEP")
+	_, _ = fmt.Fprintln(table, "  SHARD\tWEIGHT\tLOAD\tPARTITIONS\t\tSECRETS CACHED\tRECONCILES IN THIS STEP")
 	for _, name := range d.fleet.Names() {
-		state := states[name]
-		_, _ = fmt.Fprintf(table, "  %s\t%d\t%s\t%d\t%d\n", name, state.Partitions, strings.Repeat("█", state.Partitions/16),
+		state, report := states[name], reports[name]
+		_, load := report.Load.Work()
+		_, _ = fmt.Fprintf(table, "  %s\t%d\t%.2f\t%d\t%s\t%d\t%d\n", name, report.WeightOrDefault(), load, state.Partitions, strings.Repeat("█", state.Partitions/16),
 			state.Secrets, state.Reconciles-d.states[name].Reconciles)
 	}
 	d.shares, d.states = shares, states

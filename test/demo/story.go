@@ -51,6 +51,12 @@ func (d *demo) steps(ctx context.Context, secrets int, verify func(context.Conte
 			d.fleet.Remove("checksum-1").Kill()
 			return nil
 		}},
+		{"Adding a canary with RINGSHARD_SHARD_WEIGHT=10, where the others have 100", func() error {
+			return d.fleet.Start(ctx, "canary", "RINGSHARD_SHARD_WEIGHT=10")
+		}},
+		{fmt.Sprintf("Changing %d Secrets of checksum-0 all the time; after half a minute, partitions move for their load", hotSecrets), func() error {
+			return d.heat(ctx, "checksum-0", secrets)
+		}},
 	}
 }
 

@@ -81,7 +81,7 @@ func (r *Ring) renderShards(page *terminal.Page, now time.Time) {
 		most = max(most, weight(r.Shards[i].Partitions))
 	}
 
-	page.Row("SHARD", "STATE", "RENEWED", "PARTITIONS", "OBJECTS", "SHARE", "VERSION")
+	page.Row("SHARD", "STATE", "RENEWED", "WEIGHT", "LOAD", "PARTITIONS", "OBJECTS", "SHARE", "VERSION")
 	for i := range r.Shards {
 		shard := &r.Shards[i]
 		renewed, objects, share := "-", "-", weight(shard.Partitions)
@@ -91,8 +91,18 @@ func (r *Ring) renderShards(page *terminal.Page, now time.Time) {
 		if n := shard.Partitions.Objects; n != nil {
 			objects = strconv.Itoa(*n)
 		}
+		state, ownWeight, load := string(shard.State), "-", "-"
+		if shard.Drained {
+			state += ",Drained"
+		}
+		if shard.Weight > 0 {
+			ownWeight = strconv.Itoa(shard.Weight)
+		}
+		if shard.Load != nil {
+			load = fmt.Sprintf("%.2f", *shard.Load)
+		}
 		filled := (share*barWidth + most - 1) / most
-		page.Row(shard.Name, string(shard.State), renewed, strconv.Itoa(shard.Partitions.Count), objects,
+		page.Row(shard.Name, state, renewed, ownWeight, load, strconv.Itoa(shard.Partitions.Count), objects,
 			fmt.Sprintf("%s%s %3.0f%%", strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled), 100*float64(share)/float64(total)),
 			cmp.Or(shard.Version, "-"))
 	}

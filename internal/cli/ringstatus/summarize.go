@@ -3,6 +3,7 @@ package ringstatus
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -38,6 +39,7 @@ func Summarize(in Reading, now time.Time) Ring {
 	}
 
 	var owned, moving partition.Set
+	drained := protocol.Drained(in.Ring)
 	for _, m := range members(table, in.Leases) {
 		shard := Shard{Name: m.row.Shard, State: m.state(table, now), Lease: protocol.LeaseName(r.Name, m.row.Shard), Partitions: in.Census.of(m.row.Held())}
 		if m.lease != nil {
@@ -47,8 +49,12 @@ func Summarize(in Reading, now time.Time) Ring {
 			}
 		}
 		if shard.State.Alive() {
-			shard.report, shard.faults = m.lease.Report, faults(in.Ring, m.lease)
+			shard.report, shard.faults, shard.Weight = m.lease.Report, faults(in.Ring, m.lease), m.lease.Report.WeightOrDefault()
 		}
+		if _, load := shard.report.Load.Work(); shard.report.Load.Sample != 0 {
+			shard.Load = new(math.Round(load*100) / 100)
+		}
+		shard.Drained = slices.Contains(drained, shard.Name)
 		for _, fault := range shard.faults {
 			r.Problems = append(r.Problems, fault.Message)
 		}

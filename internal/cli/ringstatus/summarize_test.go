@@ -94,7 +94,10 @@ func TestRender(t *testing.T) {
 	join(&in, "s-10", partition.Of(0, 1))
 	join(&in, "s-9", partition.Of(2, 3, 4))
 	in.Leases[1].Report.Held.Remove(4)
-	in.Leases[1].Report.Version = "v1.2.3"
+	in.Leases[1].Report.Version, in.Leases[1].Report.Weight = "v1.2.3", 10
+	in.Leases[1].Report.Load = protocol.Load{Sample: 1, Partitions: partition.Of(2, 3)}
+	in.Leases[1].Report.Load.SetBusy(&[partition.Max]float64{2: 1, 3: 0.5})
+	in.Ring.Annotations = map[string]string{v1alpha1.AnnotationDrained: "s-10"}
 	in.Ring.Status.Conditions = []metav1.Condition{{Type: "Ready", Status: "True"}, {Type: "Balanced", Status: "False", Reason: "Why", Message: "a\x1b[2J\nb"}}
 	in.Census = &Census{Resources: []Resource{{Resource: "secrets", Labelled: 8}, {Group: "apps", Resource: "deployments", Labelled: 2, Unlabelled: 1}}}
 	copy(in.Census.ByPartition[:], []int{4, 2, 1, 1, 1, 1})
@@ -111,9 +114,9 @@ Unowned:      5-7, with 1 object
 Objects:      8 secrets, 2 deployments.apps
 Unlabelled:   1 deployments.apps
 
-SHARD   STATE    RENEWED   PARTITIONS   OBJECTS   SHARE                       VERSION
-s-9     Active   2s ago    3            3         ██████████░░░░░░░░░░  30%   v1.2.3
-s-10    Active   2s ago    2            6         ████████████████████  60%   -
+SHARD   STATE            RENEWED   WEIGHT   LOAD   PARTITIONS   OBJECTS   SHARE                       VERSION
+s-9     Active           2s ago    10       1.50   3            3         ██████████░░░░░░░░░░  30%   v1.2.3
+s-10    Active,Drained   2s ago    100      -      2            6         ████████████████████  60%   -
 
 MOVE     PARTITIONS   WAITS FOR
 to s-9   1 (4)        s-9 to take them up

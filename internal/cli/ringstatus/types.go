@@ -42,6 +42,11 @@ type Partitions struct {
 type Shard struct {
 	Name  string `json:"name"`
 	State State  `json:"state"`
+	// Drained says that the ring gives it no partitions.
+	Drained bool `json:"drained,omitempty"`
+	// Weight and Load are those of a live shard. Load is in workers, and nil if the shard does not say.
+	Weight int      `json:"weight,omitempty"`
+	Load   *float64 `json:"load,omitempty"`
 	// Version is that of Ringshard in the shard, if it says.
 	Version string `json:"version,omitempty"`
 	// Lease is the name of the Lease, which may be missing.
