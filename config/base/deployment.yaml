@@ -27,6 +27,8 @@ spec:
         labelSelector:
           matchLabels:
             control-plane: controller-manager
+        # Otherwise the old pods of a rollout count, and all new ones can end up on one node.
+        matchLabelKeys: [pod-template-hash]
       containers:
       - name: manager
         image: controller

@@ -7,6 +7,12 @@ spec:
   groups:
   - name: ringshard
     rules:
+    # The shards that would keep 70 % of the workers busy. A backlog counts as at most as many workers again
+    # as there are, since each new shard has to load its share first.
+    - record: ring:ringshard_wanted_shards
+      expr: >-
+        max by (ring) (ringshard_ring_available_shards * ( ringshard_ring_busy_workers / ringshard_ring_workers
+        + clamp_max(ringshard_ring_waiting_requests / ringshard_ring_workers, 1))) / 0.7
     - alert: RingshardPartitionsUnowned
       expr: max by (ring) (ringshard_ring_partitions_unowned) > 0
       for: 3m

@@ -154,7 +154,7 @@ var _ = Describe("The alerts", func() {
 
 	It("each have a test and a remedy", func() {
 		rules, _ := alerts()
-		for _, r := range rules {
+		for _, r := range slices.DeleteFunc(rules, func(r rule) bool { return r.Alert == "" }) {
 			Expect(string(read("test/install/testdata/alerts_test.yaml"))).To(ContainSubstring("- alertname: " + r.Alert + "\n"))
 			Expect(string(read("docs/monitoring.md"))).To(ContainSubstring("### " + r.Alert + "\n"))
 		}
@@ -211,6 +211,7 @@ var _ = Describe("The running binaries", Ordered, ContinueOnFailure, func() {
 			ofSharder, err = sharder.Metrics(ctx)
 			g.Expect(err).NotTo(HaveOccurred())
 			g.Expect(ofSharder.Sum("ringshard_labeller_audits_total", "ring="+checksums.Ring)).NotTo(BeZero())
+			g.Expect(ofSharder.Sum("ringshard_ring_workers", "ring="+checksums.Ring)).To(BeEquivalentTo(5))
 		}).Should(Succeed())
 
 		for pod, manager := range map[string]*testenv.Manager{"sharder": sharder, "shard": fleet.Shards["shard"]} {

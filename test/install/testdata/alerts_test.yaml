@@ -150,3 +150,14 @@ tests:
     exp_alerts:
     - exp_labels: {severity: warning}
       exp_annotations: {summary: The webhook's certificate expires within 14 days and has not been replaced.}
+
+- name: two shards are wanted for 70 % of their workers, and a backlog counts up to twice
+  interval: 1m
+  input_series:
+  - {series: 'ringshard_ring_available_shards{ring="r"}', values: 2 2}
+  - {series: 'ringshard_ring_workers{ring="r"}', values: 10 10}
+  - {series: 'ringshard_ring_busy_workers{ring="r"}', values: 7 10}
+  - {series: 'ringshard_ring_waiting_requests{ring="r"}', values: 0 5000}
+  promql_expr_test:
+  - {expr: 'ring:ringshard_wanted_shards', eval_time: 0m, exp_samples: [{labels: 'ring:ringshard_wanted_shards{ring="r"}', value: 2}]}
+  - {expr: 'ceil(ring:ringshard_wanted_shards)', eval_time: 1m, exp_samples: [{labels: '{ring="r"}', value: 6}]}

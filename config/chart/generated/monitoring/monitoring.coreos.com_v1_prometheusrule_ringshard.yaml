@@ -7,6 +7,10 @@ spec:
   groups:
   - name: ringshard
     rules:
+    - expr: max by (ring) (ringshard_ring_available_shards * ( ringshard_ring_busy_workers
+        / ringshard_ring_workers + clamp_max(ringshard_ring_waiting_requests / ringshard_ring_workers,
+        1))) / 0.7
+      record: ring:ringshard_wanted_shards
     - alert: RingshardPartitionsUnowned
       annotations:
         summary: '{{ $value }} partitions of ring {{ $labels.ring }} have no shard,

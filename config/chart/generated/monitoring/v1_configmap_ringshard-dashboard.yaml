@@ -205,7 +205,7 @@ data:
           "title": "Hand-over time",
           "description": "From revocation or grant until the new shard holds the partitions.",
           "datasource": {"type": "prometheus", "uid": "${datasource}"},
-          "gridPos": {"x": 0, "y": 12, "w": 8, "h": 8},
+          "gridPos": {"x": 0, "y": 28, "w": 8, "h": 8},
           "fieldConfig": {
             "defaults": {"unit": "s", "min": 0}
           },
@@ -228,7 +228,7 @@ data:
           "title": "Reconciles by shard",
           "description": "All controllers in the ring's pods.",
           "datasource": {"type": "prometheus", "uid": "${datasource}"},
-          "gridPos": {"x": 8, "y": 12, "w": 8, "h": 8},
+          "gridPos": {"x": 8, "y": 28, "w": 8, "h": 8},
           "fieldConfig": {
             "defaults": {"unit": "ops", "min": 0}
           },
@@ -246,7 +246,7 @@ data:
           "title": "Memory by shard",
           "description": "Resident memory.",
           "datasource": {"type": "prometheus", "uid": "${datasource}"},
-          "gridPos": {"x": 16, "y": 12, "w": 8, "h": 8},
+          "gridPos": {"x": 16, "y": 28, "w": 8, "h": 8},
           "fieldConfig": {
             "defaults": {"unit": "bytes", "min": 0}
           },
@@ -264,7 +264,7 @@ data:
           "title": "Dropped requests",
           "description": "Requests for other shards' objects. A steady rate is normal with Watches.",
           "datasource": {"type": "prometheus", "uid": "${datasource}"},
-          "gridPos": {"x": 0, "y": 20, "w": 8, "h": 8},
+          "gridPos": {"x": 0, "y": 36, "w": 8, "h": 8},
           "fieldConfig": {
             "defaults": {"unit": "ops", "min": 0}
           },
@@ -282,7 +282,7 @@ data:
           "title": "Fences",
           "description": "A shard stopped all work because it could not renew its Lease.",
           "datasource": {"type": "prometheus", "uid": "${datasource}"},
-          "gridPos": {"x": 8, "y": 20, "w": 8, "h": 8},
+          "gridPos": {"x": 8, "y": 36, "w": 8, "h": 8},
           "fieldConfig": {
             "defaults": {"unit": "none", "min": 0}
           },
@@ -300,7 +300,7 @@ data:
           "title": "Admissions",
           "description": "Every request is allowed, whatever the result.",
           "datasource": {"type": "prometheus", "uid": "${datasource}"},
-          "gridPos": {"x": 16, "y": 20, "w": 8, "h": 8},
+          "gridPos": {"x": 16, "y": 36, "w": 8, "h": 8},
           "fieldConfig": {
             "defaults": {"unit": "reqps", "min": 0}
           },
@@ -318,7 +318,7 @@ data:
           "title": "Webhook latency",
           "description": "Time in the handler, over all rings.",
           "datasource": {"type": "prometheus", "uid": "${datasource}"},
-          "gridPos": {"x": 0, "y": 28, "w": 8, "h": 8},
+          "gridPos": {"x": 0, "y": 44, "w": 8, "h": 8},
           "fieldConfig": {
             "defaults": {"unit": "s", "min": 0}
           },
@@ -341,7 +341,7 @@ data:
           "title": "Labeller patches",
           "description": "Labels that the webhook did not set.",
           "datasource": {"type": "prometheus", "uid": "${datasource}"},
-          "gridPos": {"x": 8, "y": 28, "w": 8, "h": 8},
+          "gridPos": {"x": 8, "y": 44, "w": 8, "h": 8},
           "fieldConfig": {
             "defaults": {"unit": "ops", "min": 0}
           },
@@ -359,7 +359,7 @@ data:
           "title": "Labelling faults",
           "description": "Objects that the webhook missed, and patches that failed.",
           "datasource": {"type": "prometheus", "uid": "${datasource}"},
-          "gridPos": {"x": 16, "y": 28, "w": 8, "h": 8},
+          "gridPos": {"x": 16, "y": 44, "w": 8, "h": 8},
           "fieldConfig": {
             "defaults": {"unit": "ops", "min": 0}
           },
@@ -373,6 +373,88 @@ data:
               "refId": "B",
               "expr": "sum(rate(ringshard_labeller_errors_total{ring=\"$ring\"}[$__rate_interval]))",
               "legendFormat": "errors"
+            }
+          ]
+        },
+        {
+          "id": 17,
+          "type": "timeseries",
+          "title": "Age of the queues",
+          "description": "How long the oldest request has waited. Serving turns false at the ring's maxWait.",
+          "datasource": {"type": "prometheus", "uid": "${datasource}"},
+          "gridPos": {"x": 0, "y": 12, "w": 12, "h": 8},
+          "fieldConfig": {
+            "defaults": {"unit": "s", "min": 0}
+          },
+          "targets": [
+            {
+              "refId": "A",
+              "expr": "max by (pod, controller) (ringshard_shard_oldest_request_seconds{ring=\"$ring\"})",
+              "legendFormat": "{{pod}} {{controller}}"
+            }
+          ]
+        },
+        {
+          "id": 18,
+          "type": "timeseries",
+          "title": "Load by shard",
+          "description": "Busy workers, counted up to twice while requests wait.",
+          "datasource": {"type": "prometheus", "uid": "${datasource}"},
+          "gridPos": {"x": 0, "y": 20, "w": 12, "h": 8},
+          "fieldConfig": {
+            "defaults": {"unit": "short", "min": 0}
+          },
+          "targets": [
+            {
+              "refId": "A",
+              "expr": "max by (shard) (ringshard_ring_shard_load{ring=\"$ring\"})",
+              "legendFormat": "{{shard}}"
+            }
+          ]
+        },
+        {
+          "id": 19,
+          "type": "timeseries",
+          "title": "Weight by shard",
+          "description": "A shard gets partitions and load in proportion to its weight.",
+          "datasource": {"type": "prometheus", "uid": "${datasource}"},
+          "gridPos": {"x": 12, "y": 20, "w": 12, "h": 8},
+          "fieldConfig": {
+            "defaults": {"unit": "short", "min": 0}
+          },
+          "targets": [
+            {
+              "refId": "A",
+              "expr": "max by (shard) (ringshard_ring_shard_weight{ring=\"$ring\"})",
+              "legendFormat": "{{shard}}"
+            }
+          ]
+        },
+        {
+          "id": 20,
+          "type": "timeseries",
+          "title": "Workers and backlog",
+          "description": "All shards together. Replays do not count.",
+          "datasource": {"type": "prometheus", "uid": "${datasource}"},
+          "gridPos": {"x": 12, "y": 12, "w": 12, "h": 8},
+          "fieldConfig": {
+            "defaults": {"unit": "short", "min": 0}
+          },
+          "targets": [
+            {
+              "refId": "A",
+              "expr": "max(ringshard_ring_workers{ring=\"$ring\"})",
+              "legendFormat": "workers"
+            },
+            {
+              "refId": "B",
+              "expr": "max(ringshard_ring_busy_workers{ring=\"$ring\"})",
+              "legendFormat": "busy"
+            },
+            {
+              "refId": "C",
+              "expr": "max(ringshard_ring_waiting_requests{ring=\"$ring\"})",
+              "legendFormat": "waiting requests"
             }
           ]
         }

@@ -85,6 +85,8 @@ spec:
           matchLabels:
             app.kubernetes.io/name: sharder
             control-plane: controller-manager
+        matchLabelKeys:
+        - pod-template-hash
         maxSkew: 1
         topologyKey: kubernetes.io/hostname
         whenUnsatisfiable: ScheduleAnyway
