@@ -37,6 +37,9 @@ const (
 	otherCache    faultKind = "other cache"
 	ringEdit      faultKind = "ring edit"
 	saturation    faultKind = "saturation"
+	hotKeys       faultKind = "hot keys"
+	otherWeight   faultKind = "other weight"
+	drained       faultKind = "drain"
 )
 
 // basicFaults are those that a ring of any release must bear.
@@ -44,7 +47,7 @@ var basicFaults = []faultKind{
 	sigkill, sigterm, sigstop, scale, cut, blackHole, throttling, lostAnswers, wrongClock, compaction, serverRestart, shardersDown,
 }
 
-var everyFault = slices.Concat(basicFaults, []faultKind{offAndOn, otherCache, ringEdit, saturation})
+var everyFault = slices.Concat(basicFaults, []faultKind{offAndOn, otherCache, ringEdit, saturation, hotKeys, otherWeight, drained})
 
 // announce prints that a fault begins.
 type announce func(format string, args ...any)
@@ -69,6 +72,10 @@ func (w *world) apply(ctx context.Context, f fault, say announce) error {
 		return w.switchCache(ctx, say)
 	case ringEdit:
 		return w.editRing(ctx, f, say)
+	case hotKeys:
+		return w.heat(ctx, f, say)
+	case drained:
+		return w.drain(ctx, f, say)
 	}
 	s := w.fleet.take(ctx, f.pick, isMember)
 	if s == nil {
@@ -78,6 +85,8 @@ func (w *world) apply(ctx context.Context, f fault, say announce) error {
 	switch f.kind {
 	case sigkill, sigterm, lostAnswers:
 		return w.restartShard(ctx, f, s, say)
+	case otherWeight:
+		return w.reweigh(ctx, f, s, say)
 	case saturation:
 		return w.saturate(ctx, f, s, say)
 	case sigstop:

@@ -16,8 +16,9 @@ type slot struct {
 	name string
 	// skew is how wrong the wall clock is, in nanoseconds.
 	skew atomic.Int64
-	// binary, process and link belong to the fault that has taken the slot.
+	// These belong to the fault that has taken the slot. weight is 0 for the default.
 	binary  string
+	weight  int
 	process *process
 	link    *link
 	// member and taken are guarded by fleet.mu.

@@ -37,7 +37,7 @@ var mutants = []mutant{{
 	want:    checker.Overlap,
 }, {
 	name:    "consistent-read",
-	patches: []patch{{"internal/shard/shardcache/source.go", "ListWithContext(ctx, metav1.ListOptions{ResourceVersion: l.resourceVersion})", `ListWithContext(ctx, metav1.ListOptions{ResourceVersion: "0"})`}},
+	patches: []patch{{"internal/shard/shardcache/source.go", "metav1.ListOptions{ResourceVersion: l.resourceVersion,", `metav1.ListOptions{ResourceVersion: "0",`}},
 	kinds:   []faultKind{scale, sigterm},
 	want:    checker.StaleRead,
 }, {
@@ -64,7 +64,7 @@ var mutants = []mutant{{
 	want:  checker.Overlap,
 }, {
 	name:    "queue-age",
-	patches: []patch{{"internal/shard/gate/waits.go", "Waited() time.Duration {", "Waited() time.Duration { return 0"}},
+	patches: []patch{{"internal/shard/gate/waits.go", "(longest time.Duration) {", "(longest time.Duration) { return 0"}},
 	kinds:   []faultKind{saturation},
 	want:    checker.WaitedInSilence,
 }}

@@ -177,7 +177,11 @@ func (w *world) startShard(ctx context.Context, s *slot) error {
 	var m *testenv.Manager
 	kubeconfig, err := link.Kubeconfig(w.cluster.Dir)
 	if err == nil {
-		m, err = w.runController(s.binary, kubeconfig, id, "--ring="+ring, "--shard-name="+s.name)
+		args := []string{"--ring=" + ring, "--shard-name=" + s.name}
+		if s.weight != 0 {
+			args = append(args, fmt.Sprint("--shard-weight=", s.weight))
+		}
+		m, err = w.runController(s.binary, kubeconfig, id, args...)
 	}
 	if err != nil {
 		link.Close()

@@ -69,8 +69,8 @@ type world struct {
 	sharders          [2]*process
 	sharderBinary     string
 	sharderKubeconfig string
-	// rollout and cacheFault each keep two faults of one kind apart.
-	rollout, cacheFault sync.Mutex
+	// These each keep two faults of one kind apart.
+	rollout, cacheFault, heatFault, drainFault sync.Mutex
 	processes           processes
 }
 

@@ -51,6 +51,7 @@ func run() error {
 	}
 	opts.LeaderElection, opts.LeaderElectionID, opts.LeaderElectionNamespace = true, "chaos", corev1.NamespaceDefault
 	r := &reconciler{journal: journal, drainTimeout: shardOpts.DrainTimeout, filler: filler(filepath.Join(*dir, *process+".saturated"))}
+	r.heat = heat{filler(filepath.Join(*dir, "hot"))}
 	if shardOpts.Ring == "" {
 		return runUnsharded(opts, shardOpts.LeaseDuration, r)
 	}
@@ -83,6 +84,7 @@ func start(mgr ctrl.Manager, r *reconciler) error {
 		For(&corev1.Secret{}).
 		Owns(&corev1.ConfigMap{}).
 		WatchesRawSource(r.filler).
+		WatchesRawSource(r.heat).
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
 		Complete(r)
 	if err := cmp.Or(err, mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping)); err != nil {

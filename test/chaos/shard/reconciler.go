@@ -24,13 +24,18 @@ type reconciler struct {
 	// hidden is the label that it must never see, or "".
 	hidden string
 	filler filler
+	heat   heat
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	if req.Namespace == fillerNamespace {
+	switch req.Namespace {
+	case fillerNamespace:
 		return r.filler.reconcile(ctx), nil
+	case hotNamespace:
+		return r.heat.reconcile(ctx), nil
+	default:
+		return ctrl.Result{}, r.mirror(ctx, req.NamespacedName)
 	}
-	return ctrl.Result{}, r.mirror(ctx, req.NamespacedName)
 }
 
 func (r *reconciler) mirror(ctx context.Context, key client.ObjectKey) error {
