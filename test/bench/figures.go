@@ -55,11 +55,15 @@ var (
 	wholeInWait      = figure{Name: "Whole: longest wait of a user's change in a scale-in", Unit: "s", AtMost: new(0.25)}
 	wholeCrashTime   = figure{Name: "Whole: a crash's eviction to last partition open", Unit: "s"}
 	plainCreateTime  = figure{Name: "Creating and reconciling the Secrets, unsharded", Unit: "s"}
-	wholeCreateRatio = figure{Name: "The same with 3 Whole shards, against unsharded", Unit: "×", AtMost: new(1.15)}
+	plainCreateRSS   = figure{Name: "Peak RSS in that", Unit: "MiB"}
+	shareCreateRatio = figure{Name: "Time of the same with 3 Share shards, against unsharded", Unit: "×", AtMost: new(1.5)}
+	shareCreateRSS   = figure{Name: "Peak RSS of the largest of them, against unsharded", Unit: "×", AtMost: new(0.55)}
+	wholeCreateRatio = figure{Name: "Time of the same with 3 Whole shards, against unsharded", Unit: "×", AtMost: new(1.15)}
 
 	auditTime       = figure{Name: "Sharder's start to Ready, all labels being right", Unit: "s"}
 	busyAuditTime   = figure{Name: "The same while 50 Secrets a second change", Unit: "s"}
 	sharderRSS      = figure{Name: "Sharder's peak RSS", Unit: "MiB", AtMost: new(64.0)}
+	largeObjectsRSS = figure{Name: "Sharder's peak RSS after a restart, 6 rings over 500 Secrets with 240 KiB of annotations", Unit: "MiB", AtMost: new(256.0), Always: true}
 	sharderCPUShare = figure{Name: "Sharder's CPU under churn, against the shards'", Unit: "×", AtMost: new(0.1)}
 	webhookP99      = figure{Name: "Webhook handler, p99 (bucket's upper bound)", Unit: "ms", AtMost: new(1.0)}
 	webhookCalls    = figure{Name: "Webhook calls in 2,000 ordinary updates", AtMost: new(0.0), Always: true}

@@ -17,12 +17,7 @@ import (
 // hotSecrets makes six Secrets on one of three shards keep a worker busy, and follows the work for a minute.
 func (b *bench) hotSecrets(cache v1alpha1.Cache) {
 	const window, windows = 3 * time.Second, 20
-	ring := newRing(ringName, namespace)
-	ring.Spec.Cache = cache
-	f, sharder := b.newFleet(), b.startRing(ring)
-	for range 3 {
-		f.add("--workers=2")
-	}
+	f, sharder := b.startThree(namespace, cache, "--workers=2")
 	before := f.settle()
 	hot := b.secretsIn(before[f.names()[0]], 6)
 	heat := func(wait *string) {

@@ -114,7 +114,9 @@ func (b *bench) run(sizes []int, only string) (err error) {
 	b.section("labelling", b.labelling)
 	b.section("rings", b.manyRings)
 	b.section("shards", b.manyShards)
-	b.section("whole-create", func() { b.wholeCreate(sizes[0]) })
+	b.section("share-create", func() { b.create(sizes[0], v1alpha1.CacheShare) })
+	b.section("whole-create", func() { b.create(sizes[0], v1alpha1.CacheWhole) })
+	b.section("large-objects", b.largeObjects)
 	for i, size := range sizes {
 		// The Secrets are made only for a section that runs.
 		seeded := func(measure func()) func() { return func() { b.seed(size); measure() } }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -122,6 +123,8 @@ func (b *bench) retire(sharder *testenv.Manager) {
 	b.await(func(ctx context.Context) error {
 		tables, webhooks := &v1alpha1.RingAssignmentList{}, &admissionv1.MutatingWebhookConfigurationList{}
 		err := errors.Join(b.cluster.Client.List(ctx, tables), b.cluster.Client.List(ctx, webhooks))
+		// The one that keeps the label from being copied belongs to no ring, and stays.
+		webhooks.Items = slices.DeleteFunc(webhooks.Items, func(c admissionv1.MutatingWebhookConfiguration) bool { return c.Labels[v1alpha1.LabelRing] == "" })
 		if left := len(tables.Items) + len(webhooks.Items); left > 0 {
 			return fmt.Errorf("%d tables and webhook configurations are left", left)
 		}

@@ -3,11 +3,14 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/partition"
@@ -47,6 +50,41 @@ func (b *bench) manyRings() {
 		b.record(ringsRSS, peakRSS(sharder))
 		b.retire(sharder)
 	}
+}
+
+// largeObjects restarts a sharder whose rings all select the same large Secrets.
+func (b *bench) largeObjects() {
+	const large = "large"
+	b.ensureNamespace(large)
+	b.each(0, 500, func(ctx context.Context, i int) error {
+		meta := metav1.ObjectMeta{Namespace: large, Name: fmt.Sprint(i), Annotations: map[string]string{"bulk": strings.Repeat("x", 240<<10)}}
+		return b.cluster.Client.Create(ctx, &corev1.Secret{ObjectMeta: meta})
+	})
+	const rings = 6
+	for i := range rings {
+		check(b.cluster.Client.Create(b.ctx, newRing(fmt.Sprint("large-", i), large)))
+	}
+	// The first one labels them.
+	for restarts := range b.repeats + 1 {
+		sharder := b.startSharder()
+		b.await(func(ctx context.Context) error {
+			b.pause(250 * time.Millisecond)
+			metrics, err := sharder.Metrics(ctx)
+			if audits := metrics.Sum("ringshard_labeller_audits_total", "scope=cluster"); err == nil && audits < rings {
+				return fmt.Errorf("%.0f of %d rings have been audited", audits, rings)
+			}
+			return err
+		})
+		if b.pause(3 * time.Second); restarts > 0 {
+			b.recordAt(0, largeObjectsRSS, peakRSS(sharder))
+		}
+		if restarts < b.repeats {
+			sharder.Terminate()
+		} else {
+			b.retire(sharder)
+		}
+	}
+	check(b.cluster.Client.DeleteAllOf(b.ctx, &corev1.Secret{}, client.InNamespace(large)))
 }
 
 // idleWorkload holds partitions and does nothing with them.

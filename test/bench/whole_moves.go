@@ -14,20 +14,20 @@ import (
 	"github.com/ringshard/ringshard/test/testenv"
 )
 
-// startWhole starts three shards in a Whole ring, and returns them and the sharder.
-func (b *bench) startWhole(namespace string) (*fleet, *testenv.Manager) {
+// startThree starts three shards in a ring, and returns them and the sharder.
+func (b *bench) startThree(namespace string, cache v1alpha1.Cache, args ...string) (*fleet, *testenv.Manager) {
 	ring := newRing(ringName, namespace)
-	ring.Spec.Cache = v1alpha1.CacheWhole
+	ring.Spec.Cache = cache
 	f, sharder := b.newFleet(), b.startRing(ring)
 	for range 3 {
-		f.add()
+		f.add(args...)
 	}
 	f.awaitShares()
 	return f, sharder
 }
 
 func (b *bench) wholeMoves() {
-	f, sharder := b.startWhole(namespace)
+	f, sharder := b.startThree(namespace, v1alpha1.CacheWhole)
 	f.settle()
 	for range b.repeats {
 		f.wholeScaleIn(f.wholeScaleOut())

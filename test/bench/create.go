@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/test/checksums"
 	"github.com/ringshard/ringshard/test/testenv"
 )
@@ -20,16 +21,19 @@ const (
 	warmUp = 100
 )
 
-// wholeCreate compares three Whole shards with one plain controller. It needs a cluster with no other
-// Secrets, which both would cache.
-func (b *bench) wholeCreate(count int) {
+// creation is what it costs to create Secrets, and reconcile them.
+type creation struct{ seconds, largestRSS float64 }
+
+// create compares three shards with one plain controller. It needs a cluster with no other Secrets,
+// which the plain one would cache.
+func (b *bench) create(count int, cache v1alpha1.Cache) {
 	b.ensureNamespace(createNamespace)
-	var plain, whole float64
+	var plain, sharded creation
 	turns := []func(){
-		func() { plain = b.timeCreation(count, b.startSubject()) },
+		func() { plain = b.timeCreation("create-plain", count, b.startSubject()) },
 		func() {
-			f, sharder := b.startWhole(createNamespace)
-			whole = b.timeCreation(count, f.all()...)
+			f, sharder := b.startThree(createNamespace, cache)
+			sharded = b.timeCreation("create-"+string(cache), count, f.all()...)
 			b.retire(sharder)
 		},
 	}
@@ -39,24 +43,33 @@ func (b *bench) wholeCreate(count int) {
 		}
 		// So that a machine which slows down favours neither.
 		slices.Reverse(turns)
-		b.recordAt(count, plainCreateTime, plain)
-		b.recordAt(count, wholeCreateRatio, whole/plain)
+		b.recordAt(count, plainCreateTime, plain.seconds)
+		b.recordAt(count, plainCreateRSS, plain.largestRSS)
+		if cache == v1alpha1.CacheWhole {
+			b.recordAt(count, wholeCreateRatio, sharded.seconds/plain.seconds)
+		} else {
+			b.recordAt(count, shareCreateRatio, sharded.seconds/plain.seconds)
+			b.recordAt(count, shareCreateRSS, sharded.largestRSS/plain.largestRSS)
+		}
 	}
 }
 
-// timeCreation returns seconds. It leaves neither the subjects nor the objects behind.
-func (b *bench) timeCreation(count int, subjects ...*testenv.Manager) float64 {
+// timeCreation leaves neither the subjects nor the objects behind.
+func (b *bench) timeCreation(what string, count int, subjects ...*testenv.Manager) (cost creation) {
 	b.createAndAwait(0, warmUp, subjects)
 	b.collectGarbage()
-	took := b.createAndAwait(warmUp, warmUp+count, subjects)
+	profiled := b.profileCPU(what, 10, map[string]*testenv.Manager{"subject": subjects[0]})
+	cost.seconds = b.createAndAwait(warmUp, warmUp+count, subjects).Seconds()
+	profiled()
 	for _, m := range subjects {
+		cost.largestRSS = max(cost.largestRSS, peakRSS(m))
 		m.Terminate()
 	}
 	b.each(0, warmUp+count, func(ctx context.Context, i int) error {
 		secret := createdSecret(i)
 		return errors.Join(b.cluster.Client.Delete(ctx, secret), b.cluster.Client.Delete(ctx, checksums.ConfigMapOf(createNamespace, secret.Name)))
 	})
-	return took.Seconds()
+	return cost
 }
 
 func createdSecret(i int) *corev1.Secret {
