@@ -120,3 +120,12 @@ func (a app) reaches(ctx context.Context, conditions ...string) (shares testenv.
 	}).Should(Succeed())
 	return shares
 }
+
+// setCache waits until the shards work in that mode.
+func (a app) setCache(ctx context.Context, cache v1alpha1.Cache) {
+	GinkgoHelper()
+	a.kubectl(ctx, "patch", "controllerring", a.ring, "--type=merge", `--patch={"spec":{"cache":"`+string(cache)+`"}}`)
+	Eventually(func() string { return must(ctx, testenv.Binary("ringshard"), "status", a.ring, "--no-objects") }).
+		Should(MatchRegexp(`Cache: +%s\n`, cache))
+	a.settled(ctx)
+}

@@ -16,7 +16,6 @@ import (
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/partition"
-	"github.com/ringshard/ringshard/test/testenv"
 )
 
 var _ = Describe("A ring", func() {
@@ -127,16 +126,9 @@ var _ = Describe("A ring", func() {
 
 	It("works as Whole, with no webhook and no labels, and goes back to Share", func(ctx SpecContext) {
 		a := checksumController
-		setCache := func(ctx context.Context, cache v1alpha1.Cache) {
-			GinkgoHelper()
-			a.kubectl(ctx, "patch", "controllerring", a.ring, "--type=merge", `--patch={"spec":{"cache":"`+string(cache)+`"}}`)
-			Eventually(func() string { return must(ctx, testenv.Binary("ringshard"), "status", a.ring, "--no-objects") }).
-				Should(MatchRegexp(`Cache: +%s\n`, cache))
-			a.settled(ctx)
-		}
-		DeferCleanup(setCache, v1alpha1.CacheShare)
+		DeferCleanup(a.setCache, v1alpha1.CacheShare)
 
-		w.during(ctx, func() { setCache(ctx, v1alpha1.CacheWhole) })
+		w.during(ctx, func() { a.setCache(ctx, v1alpha1.CacheWhole) })
 		gone(ctx, "ringshard-checksum", &admissionregistrationv1.MutatingWebhookConfiguration{})
 		w.during(ctx, func() {
 			a.restart(ctx)
@@ -147,7 +139,7 @@ var _ = Describe("A ring", func() {
 		Expect(cluster.Client.Get(ctx, client.ObjectKeyFromObject(unlabelled), unlabelled)).To(Succeed())
 		Expect(unlabelled.Labels).To(BeEmpty())
 
-		w.during(ctx, func() { setCache(ctx, v1alpha1.CacheShare) })
+		w.during(ctx, func() { a.setCache(ctx, v1alpha1.CacheShare) })
 		webhookWorks(ctx)
 	})
 })
