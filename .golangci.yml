@@ -1,7 +1,7 @@
 version: "2"
 run:
   allow-parallel-runners: true
-  build-tags: [e2e]
+  build-tags: [e2e, tutorial]
 linters:
   default: none
   enable:

@@ -53,7 +53,7 @@ fmt: ## Format the code.
 
 .PHONY: vet
 vet: ## Type-check and vet all code.
-	go vet -tags=e2e ./...
+	go vet -tags=e2e,tutorial ./...
 
 .PHONY: lint
 lint: golangci-lint ## Run golangci-lint on all code.

@@ -92,3 +92,11 @@ $(GORELEASER):
 actionlint: $(ACTIONLINT) ## Install actionlint.
 $(ACTIONLINT):
 	$(call prebuilt-or,actionlint=$(ACTIONLINT_VERSION),go install github.com/rhysd/actionlint/cmd/actionlint@v$(ACTIONLINT_VERSION))
+
+KUBEBUILDER_VERSION ?= 4.16.0
+KUBEBUILDER = $(LOCALBIN)/kubebuilder-$(KUBEBUILDER_VERSION)/kubebuilder
+
+.PHONY: kubebuilder
+kubebuilder: $(KUBEBUILDER) ## Install Kubebuilder.
+$(KUBEBUILDER):
+	GOBIN="$(@D)" go install sigs.k8s.io/kubebuilder/v4@v$(KUBEBUILDER_VERSION)
