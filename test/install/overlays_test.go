@@ -158,4 +158,12 @@ var _ = Describe("The components", func() {
 		Expect(ofKind[autoscalingv2.HorizontalPodAutoscaler](objects, "HorizontalPodAutoscaler")).
 			To(ConsistOf(And(HaveField("Namespace", d.Namespace), HaveField("Spec.ScaleTargetRef.Name", d.Name))))
 	})
+
+	It("scale by a rule that config/monitoring records", func(ctx SpecContext) {
+		objects := render("test/install/testdata/by-backlog")
+		apply(ctx, objects)
+		metrics := ofKind[autoscalingv2.HorizontalPodAutoscaler](objects, "HorizontalPodAutoscaler")[0].Spec.Metrics
+		Expect(metrics).To(HaveLen(1))
+		Expect(string(read("config/monitoring/alerts.yaml"))).To(ContainSubstring("- record: " + metrics[0].External.Metric.Name + "\n"))
+	})
 })
