@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/lru"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -48,6 +49,8 @@ type Labeller struct {
 	lookup  ringlookup.Lookup
 	events  events.EventRecorder
 	patches *rate.Limiter
+	// removed has the objects that lost a label lately. An audit replaces that of a main object in two patches.
+	removed *lru.Cache
 }
 
 // +kubebuilder:rbac:groups="",resources=namespaces,verbs=get;list;watch
@@ -67,7 +70,7 @@ func New(config *rest.Config, recorder events.EventRecorder, opts Options) (*Lab
 	}
 	return &Labeller{
 		Options: opts, objects: objects, lists: lists, lookup: ringlookup.Lookup{Discovery: served.RESTClient()},
-		events: recorder, patches: rate.NewLimiter(limit, 1),
+		events: recorder, patches: rate.NewLimiter(limit, 1), removed: lru.New(maxRemoved),
 	}, nil
 }
 

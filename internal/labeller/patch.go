@@ -28,6 +28,7 @@ const (
 	// than it can be read and patched would never get its label, so the next patch carries the UID
 	// alone. The watch sees the outcome and judges it again.
 	maxConflicts = 3
+	maxRemoved   = 16_384
 )
 
 var errOverridden = errors.New("the patch was accepted, but a mutating webhook or admission policy overrode")
@@ -47,7 +48,7 @@ func (l *Labeller) relabel(ctx context.Context, resource schema.GroupVersionReso
 			return false, err
 		}
 		objects := l.objects.Resource(resource).Namespace(obj.GetNamespace())
-		err = patch(ctx, objects, obj, key, label, conflicts < maxConflicts)
+		err = l.patch(ctx, objects, obj, key, label, conflicts < maxConflicts)
 		if err == nil {
 			log.FromContext(ctx).V(2).Info("Patched", "resource", resource.Resource, "namespace", obj.GetNamespace(), "name", obj.GetName(), "partition", label.Value)
 			return true, nil
@@ -67,7 +68,7 @@ func get(ctx context.Context, objects metadata.ResourceInterface, name string) (
 	return objects.Get(ctx, name, metav1.GetOptions{})
 }
 
-func patch(ctx context.Context, objects metadata.ResourceInterface, obj metav1.Object, key string, label placement.Label, sameVersion bool) error {
+func (l *Labeller) patch(ctx context.Context, objects metadata.ResourceInterface, obj metav1.Object, key string, label placement.Label, sameVersion bool) error {
 	var body struct {
 		Metadata struct {
 			UID             types.UID          `json:"uid"`
@@ -96,7 +97,10 @@ func patch(ctx context.Context, objects metadata.ResourceInterface, obj metav1.O
 	if value, present := stored.Labels[key]; label != (placement.Label{Value: value, Present: present}) {
 		return fmt.Errorf("%w label %s", errOverridden, key)
 	}
-	if _, had := obj.GetLabels()[key]; had && label.Present {
+	_, had := obj.GetLabels()[key]
+	if _, lost := l.removed.Get(obj.GetUID()); !label.Present {
+		l.removed.Add(obj.GetUID(), nil)
+	} else if had || lost {
 		disown(ctx, objects, stored)
 	}
 	return nil

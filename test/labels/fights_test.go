@@ -79,7 +79,7 @@ var _ = Describe("The sharder", func() {
 		applyRings(all...)
 		apply := func() {
 			for _, w := range all {
-				manifest := corev1ac.Secret("app", w.name).WithLabels(map[string]string{w.label(): "1000"})
+				manifest := corev1ac.Secret("app", w.name).WithLabels(map[string]string{w.label(): "1000"}).WithData(map[string][]byte{"a": []byte("b")})
 				Expect(api.Apply(ctx, manifest, client.FieldOwner("gitops"))).To(Succeed(), w.String())
 			}
 		}
