@@ -58,9 +58,9 @@ var _ = Describe("status", func() {
 			"moving": {"count": 1, "ranges": "1", "objects": 2},
 			"unowned": {"count": 1, "ranges": "3", "objects": 1},
 			"shards": [
-				{"name": "a", "state": "Active", "lease": "` + protocol.LeaseName("format", "a") + `", "renewTime": "2200-01-01T00:00:00Z",
+				{"name": "a", "state": "Active", "weight": 100, "lease": "` + protocol.LeaseName("format", "a") + `", "renewTime": "2200-01-01T00:00:00Z",
 				 "partitions": {"count": 2, "ranges": "0-1", "objects": 4}},
-				{"name": "b", "state": "Active", "lease": "` + protocol.LeaseName("format", "b") + `", "renewTime": "2200-01-01T00:00:00Z",
+				{"name": "b", "state": "Active", "weight": 100, "lease": "` + protocol.LeaseName("format", "b") + `", "renewTime": "2200-01-01T00:00:00Z",
 				 "partitions": {"count": 1, "ranges": "2", "objects": 1}}],
 			"moves": [{"from": "a", "partitions": {"count": 1, "ranges": "1", "objects": 2}, "waitingFor": "Drain",
 				"message": "a to end its work in them (drain timeout 10s)"}],

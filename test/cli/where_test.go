@@ -57,7 +57,7 @@ var _ = Describe("where", Ordered, func() {
 	},
 		Entry(nil, "secret/new", "it has no partition label"),
 		Entry(nil, "cm/child", fmt.Sprintf(`its partition label is "%d"`, (p+1)%4)),
-		Entry(nil, "cm/orphan", "lead to no main resource"),
+		Entry(nil, "cm/orphan", "lead to no selected main object"),
 		Entry(nil, "ns/where", "the ring does not list its resource"),
 	)
 

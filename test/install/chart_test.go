@@ -30,7 +30,7 @@ import (
 func helm(ctx context.Context, c *testenv.Cluster, args ...string) ([]byte, error) {
 	output, err := exec.CommandContext(ctx, testenv.Binary("helm"), append(args, "--kubeconfig", c.Kubeconfig)...).Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		err = errors.New(string(exit.Stderr))
+		return nil, errors.New(string(exit.Stderr))
 	}
 	return output, err
 }

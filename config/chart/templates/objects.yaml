@@ -16,7 +16,9 @@ This moves them to the release's namespace, and applies the values.
     {{- $_ := merge $object.metadata (dict "annotations" (dict "helm.sh/resource-policy" "keep")) }}
   {{- else if hasPrefix "generated/monitoring/" $path }}
     {{- $render = get $wanted $object.kind }}
-    {{- $_ := merge $object.metadata (dict "labels" (deepCopy ($monitoring.labels | default dict))) }}
+    {{- with $monitoring.labels }}
+      {{- $_ := merge $object.metadata (dict "labels" (deepCopy .)) }}
+    {{- end }}
   {{- end }}
   {{- if eq $object.kind "ServiceMonitor" }}
     {{- $_ := set $object.spec.namespaceSelector "matchNames" (list $.Release.Namespace) }}
