@@ -1,6 +1,7 @@
 package sharded
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -128,7 +129,7 @@ func (s workload) Ready() error {
 			return errors.Join(fmt.Errorf("the sources of the controller for %s have not synced", c.kind), s.cacheProblem(), c.problem())
 		}
 	}
-	if err := s.selection.waiting(s.inUse); err != nil || s.election == nil {
+	if err := cmp.Or(s.selection.waiting(s.inUse), s.rights.waiting()); err != nil || s.election == nil {
 		return err
 	}
 	return s.election.waiting()
