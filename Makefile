@@ -7,6 +7,8 @@ export CGO_ENABLED = 0
 LOCALBIN ?= $(CURDIR)/bin
 PACKAGES ?= ./...
 RACE ?= -race
+# The suites mostly wait, so more of them run at once than a small machine has cores.
+SUITES_AT_ONCE ?= 4
 
 .PHONY: all
 all: build
@@ -25,7 +27,7 @@ build: ## Build every binary into bin/.
 
 .PHONY: test
 test: build setup-envtest ## Run the unit and envtest suites of PACKAGES with the race detector, or without if RACE is empty.
-	$(if $(RACE),CGO_ENABLED=1) go test $(RACE) -vet=off -count=1 -timeout=20m $(PACKAGES)
+	$(if $(RACE),CGO_ENABLED=1) go test $(RACE) -p=$(SUITES_AT_ONCE) -vet=off -count=1 -timeout=20m $(PACKAGES)
 
 .PHONY: manifests
 manifests: crds ## Generate the CRDs, the sharder's RBAC, the API reference and the chart's objects.

@@ -7,7 +7,7 @@ const (
 	// LabelAggregateToSharder gives the sharder the rules of a ClusterRole on which it is "true".
 	LabelAggregateToSharder = "ringshard.dev/aggregate-to-sharder"
 
-	// AnnotationDrained, on a ControllerRing, has the names of the shards that get no partitions,
+	// AnnotationDrained of a ControllerRing has the names of the shards that get no partitions,
 	// with commas between them. `ringshard drain` and `ringshard uncordon` edit it.
 	AnnotationDrained = "ringshard.dev/drained"
 )

@@ -27,7 +27,10 @@ var _ = Describe("A chain of owners", func() {
 		var heard notes[string]
 		for _, name := range []string{"a", "b", "c"} {
 			ring.start(name, func(s *testShard) error {
-				toRoot := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []ctrl.Request {
+				toRoot := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
+					if obj.GetNamespace() != ring.name { // Those of other specs have no label and no owner.
+						return nil
+					}
 					heard.add(name)
 					return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: root.GetNamespace(), Name: ring.name + "-root"}}}
 				})

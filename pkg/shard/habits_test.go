@@ -115,26 +115,49 @@ var _ = Describe("An operator that", func() {
 		return since()[0].Object == callTo("", all[3]).Object
 	}))
 
-	Describe("owns what is not in the ring, or not as its controller, hears of it", compared(32, func(d *deployment) int {
+	Describe("owns what is not in the ring, or not as its controller, hears of it", compared(32, func(d *deployment) (heard int) {
 		all := d.secrets()
-		var children []client.Object
+		var shared, roles []client.Object
 		for _, secret := range all {
-			shared := &corev1.ConfigMap{ObjectMeta: d.meta(secret.Name + "-shared")}
-			Expect(controllerutil.SetOwnerReference(secret, shared, api.Scheme())).To(Succeed())
-			children = append(children, create(shared), create(controlledBy(secret, &rbacv1.Role{ObjectMeta: d.meta(secret.Name)})))
+			child := &corev1.ConfigMap{ObjectMeta: d.meta(secret.Name + "-shared")}
+			Expect(controllerutil.SetOwnerReference(secret, child, api.Scheme())).To(Succeed())
+			shared, roles = append(shared, create(child)), append(roles, create(controlledBy(secret, &rbacv1.Role{ObjectMeta: d.meta(secret.Name)})))
 		}
 		d.run(func(s *testShard) error {
 			return wrappedBuilder{ctrl.NewControllerManagedBy(s.mgr)}.For(&corev1.Secret{}).
 				Owns(&rbacv1.Role{}).Owns(&corev1.ConfigMap{}, builder.MatchEveryOwner).Complete(s.recorder(&corev1.Secret{}, nil))
 		})
 		d.reconciledAll(all)
-		since := d.journal.fromNow()
-		for i, child := range children {
-			Expect(api.Delete(ctx, child)).To(Succeed())
-			Eventually(since).Should(HaveLen(i + 1))
+		for _, children := range [][]client.Object{shared, roles} {
+			since := d.journal.fromNow()
+			for _, child := range children {
+				Expect(api.Delete(ctx, child)).To(Succeed())
+			}
+			d.journal.awaitRest()
+			var owners notes[string]
+			Eventually(func() []string {
+				for _, c := range since() {
+					owners.add(c.Object)
+				}
+				return distinct(&owners)
+			}).Should(HaveLen(len(all)))
+			heard += len(distinct(&owners))
 		}
-		return len(since())
+		return heard
 	}))
+
+	It("hears nothing of a child whose owner is in a namespace that the ring does not select", func() {
+		d, other := deploy(inShare), newRing()
+		all := d.secrets()
+		d.run(d.onSecrets(nil))
+		d.reconciledAll(all)
+		since := d.journal.fromNow()
+		owner := create(&corev1.Secret{ObjectMeta: other.meta("owner")})
+		child := create(controlledBy(owner, &corev1.ConfigMap{ObjectMeta: other.meta("child")}))
+		Expect(api.Delete(ctx, owner)).To(Succeed())
+		Expect(api.Delete(ctx, child)).To(Succeed())
+		Consistently(since).Should(BeEmpty())
+	})
 
 	Describe("asks at the start for an object that does not exist has it reconciled", compared(16, func(d *deployment) int {
 		for i := range 16 {

@@ -71,7 +71,7 @@ type world struct {
 	sharderKubeconfig string
 	// These each keep two faults of one kind apart.
 	rollout, cacheFault, heatFault, drainFault sync.Mutex
-	processes           processes
+	processes                                  processes
 }
 
 // run returns what judge makes of the outcome. The logs are kept if that is an error.

@@ -7,6 +7,10 @@ import (
 	"maps"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/test/testenv"
 )
 
@@ -93,6 +97,13 @@ func (f *Fleet) States(ctx context.Context) (map[string]State, error) {
 		}
 	}
 	return states, nil
+}
+
+// Unlabelled counts the ConfigMaps that have no label, such as the API server's own. Every shard caches those.
+func (f *Fleet) Unlabelled(ctx context.Context) (int, error) {
+	list := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMapList"}}
+	err := f.Cluster.Client.List(ctx, list, &client.ListOptions{Raw: &metav1.ListOptions{LabelSelector: "!" + v1alpha1.PartitionLabel(f.ring())}})
+	return len(list.Items), err
 }
 
 // Idle returns the shares if the ring is balanced over this fleet, and every shard has opened its

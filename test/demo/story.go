@@ -82,9 +82,10 @@ func (d *demo) turnOn(ctx context.Context) error {
 // divided returns an error until every object has its label, and is cached by one shard only.
 func (d *demo) divided(ctx context.Context, secrets int) error {
 	states, err := d.fleet.States(ctx)
-	configMaps := 0
+	unlabelled, listErr := d.fleet.Unlabelled(ctx)
+	err, configMaps := errors.Join(err, listErr), 0
 	for _, state := range states {
-		configMaps += state.ConfigMaps
+		configMaps += state.ConfigMaps - unlabelled
 	}
 	// The sharder's own Secret has a ConfigMap too.
 	if err == nil && configMaps != secrets+1 {

@@ -85,7 +85,7 @@ var _ = Describe("The checksum controller with 3,000 Secrets", Ordered, func() {
 		for name, share := range after {
 			held := secretsIn(share)
 			want[name] = checksums.State{
-				Partitions: share.Len(), Secrets: held, ConfigMaps: held,
+				Partitions: share.Len(), Secrets: held, ConfigMaps: held + must(fleet.Unlabelled(ctx)),
 				Reconciles: statesBefore[name].Reconciles + secretsIn(share.Intersect(moved)),
 			}
 		}

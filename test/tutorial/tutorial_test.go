@@ -26,9 +26,9 @@ func TestTutorial(t *testing.T) {
 	logf.SetLogger(logr.Discard())
 	page, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "tutorial.md"))
 	g.Expect(err).NotTo(HaveOccurred())
-	script := "trap 'jobs -pr | xargs kill 2>/dev/null || true' EXIT\n"
+	script := bytes.NewBufferString("trap 'jobs -pr | xargs kill 2>/dev/null || true' EXIT\n")
 	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1) {
-		script += string(block[1])
+		script.Write(block[1])
 	}
 
 	cluster, err := testenv.Start()
@@ -40,7 +40,7 @@ func TestTutorial(t *testing.T) {
 
 	var output bytes.Buffer
 	programs := t.TempDir()
-	shell := exec.CommandContext(t.Context(), "bash", "-e", "-o", "pipefail", "-c", script)
+	shell := exec.CommandContext(t.Context(), "bash", "-e", "-o", "pipefail", "-c", script.String())
 	shell.Dir, shell.Stdout, shell.Stderr = t.TempDir(), io.MultiWriter(&output, t.Output()), t.Output()
 	shell.Env = append(os.Environ(),
 		"KUBECONFIG="+cluster.Kubeconfig, "GOBIN="+programs, "PATH="+testenv.Assets()+":"+os.Getenv("PATH")+":"+programs,

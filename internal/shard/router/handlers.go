@@ -5,10 +5,12 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/ring/placement"
 )
 
 // serialHandler keeps an informer's promise that a handler gets one event at a time, when the events
@@ -44,10 +46,7 @@ type heldOnly struct {
 
 func (r *Router) heldOnly(i *routedInformer, next toolscache.ResourceEventHandler) heldOnly {
 	partitionOf := func(item any) int {
-		if tombstone, ok := item.(toolscache.DeletedFinalStateUnknown); ok {
-			item = tombstone.Obj
-		}
-		obj, ring := item.(client.Object), r.Layouts.Current()
+		obj, ring := objectOf(item), r.Layouts.Current()
 		kind, name := i.key.GroupKind(), client.ObjectKeyFromObject(obj)
 		if !i.watch.Owner.Empty() {
 			controller := metav1.GetControllerOfNoCopy(obj)
@@ -84,4 +83,60 @@ func (h heldOnly) Replay(objects []any, partitions partition.Set) {
 			h.Handler.OnAdd(obj, true)
 		}
 	}
+}
+
+// selectedOnly keeps from a handler the unlabelled children of what the ring does not select. A request for
+// such an owner would cost a live read, and once it is deleted be reconciled as if it had been the ring's.
+type selectedOnly struct {
+	toolscache.ResourceEventHandler
+	router *Router
+	kind   schema.GroupKind
+}
+
+// stray is also true just before the owner is cached, whose own event then follows.
+func (h selectedOnly) stray(item any) bool {
+	obj, ring := objectOf(item), h.router.Layouts.Current()
+	if !ring.OnlyControlled(h.kind) || ring.LabelOf(obj).Present {
+		return false
+	}
+	ref := placement.OwnerOf(ring.Kind(h.kind), obj)
+	if ref == nil {
+		return false
+	}
+	owner, name := ring.Main(placement.KindOf(ref)), client.ObjectKey{Name: ref.Name}
+	if owner == nil || owner.ObjectSelector.Empty() && ring.NamespaceSelector.Empty() {
+		return false
+	}
+	if owner.Namespaced {
+		name.Namespace = obj.GetNamespace()
+	}
+	h.router.mu.RLock()
+	reconciled := h.router.reconciled[owner.GroupKind]
+	h.router.mu.RUnlock()
+	return reconciled && h.router.Share.Peek(owner.GroupKind, name) == nil
+}
+
+func (h selectedOnly) OnAdd(obj any, inInitialList bool) {
+	if !h.stray(obj) {
+		h.ResourceEventHandler.OnAdd(obj, inInitialList)
+	}
+}
+
+func (h selectedOnly) OnUpdate(old, obj any) {
+	if !h.stray(old) || !h.stray(obj) {
+		h.ResourceEventHandler.OnUpdate(old, obj)
+	}
+}
+
+func (h selectedOnly) OnDelete(obj any) {
+	if !h.stray(obj) {
+		h.ResourceEventHandler.OnDelete(obj)
+	}
+}
+
+func objectOf(item any) client.Object {
+	if tombstone, ok := item.(toolscache.DeletedFinalStateUnknown); ok {
+		item = tombstone.Obj
+	}
+	return item.(client.Object)
 }

@@ -82,6 +82,8 @@ func (s *subscription) follow(ctx context.Context) error {
 		switch {
 		case target == r.Share && s.informer.watch.Everything:
 			handler = ownChanges{handler, s.informer, &s.announced}
+		case target == r.Share:
+			handler = selectedOnly{handler, r, s.informer.key.GroupKind()}
 		case target == r.Complete && s.informer.watch.Everything:
 			handler = s.announced.noting(handler)
 		case target == r.Whole && !s.informer.everything(ring):

@@ -96,9 +96,9 @@ type Cache struct {
 
 type progress struct {
 	// loaded is what the store has and the handlers have seen.
-	loaded  Stays
-	synced  bool
-	lag     lag
+	loaded Stays
+	synced bool
+	lag    lag
 	// lastErr is that of the lists which have failed since failingSince.
 	lastErr      error
 	failingSince time.Time

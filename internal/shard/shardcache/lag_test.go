@@ -11,7 +11,9 @@ func TestLag(t *testing.T) {
 	type step func(*lag)
 	ask := func(when int64) step { return func(l *lag) { l.asked(at(when)) } }
 	open := func(when int64) step { return func(l *lag) { l.opened = at(when) } }
-	hear := func(when int64, bookmark bool) step { return func(l *lag) { l.heard, l.bookmarks = at(when), bookmark } }
+	hear := func(when int64, bookmark bool) step {
+		return func(l *lag) { l.heard, l.bookmarks = at(when), bookmark }
+	}
 	end := func(when int64, err error) step { return func(l *lag) { l.ended(at(when), err) } }
 	denied := errors.New("denied")
 	for name, tt := range map[string]struct {
