@@ -1,5 +1,5 @@
 // Command bench measures Ringshard, in separate processes on a real control plane, against the same
-// controller unsharded and against a bare client. docs/performance.md explains each figure.
+// controller unsharded and against a bare client. README.md explains each figure.
 package main
 
 import (
