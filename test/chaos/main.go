@@ -1,5 +1,5 @@
 // Command chaos runs sharders and shards as real processes against a real control plane, breaks them
-// in many ways, and has package checker judge the outcome. See docs/chaos.md.
+// in many ways, and has package checker judge the outcome. See README.md.
 package main
 
 import (
