@@ -188,6 +188,9 @@ var _ = Describe("A shard under faults", func() {
 			Expect(cached(b, &corev1.SecretList{})()).To(ConsistOf(ofB))
 			Consistently(since).Should(ConsistOf(callTo("b", later)))
 		})
-		Eventually(since).Should(ConsistOf(callTo("b", later), callTo("a", dropped), callTo("a", misplaced)))
+		// The request from an object's leaving may be served after its return, just before that makes its own.
+		want := []call{callTo("b", later), callTo("a", dropped), callTo("a", misplaced)}
+		Eventually(since).Should(ContainElements(want))
+		Consistently(since).Should(HaveEach(BeElementOf(want)))
 	})
 })

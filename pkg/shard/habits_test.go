@@ -146,6 +146,23 @@ var _ = Describe("An operator that", func() {
 		return heard
 	}))
 
+	Describe("has left a child of a deleted owner behind hears of its change and its end", compared([]bool{true, true}, func(d *deployment) (heard []bool) {
+		all := d.secrets()
+		child := create(controlledBy(all[0], &corev1.ConfigMap{ObjectMeta: d.meta("child")}))
+		d.run(d.onSecrets(nil))
+		d.reconciledAll(all)
+		Expect(api.Delete(ctx, all[0])).To(Succeed())
+		Eventually(func() int { return len(d.journal.of(all[0])) }).Should(BeNumerically(">", 1))
+		for _, change := range []func(){func() { touch(child) }, func() { Expect(api.Delete(ctx, child)).To(Succeed()) }} {
+			d.journal.awaitRest()
+			since := d.journal.fromNow()
+			change()
+			Eventually(since).ShouldNot(BeEmpty())
+			heard = append(heard, since()[0].Object == callTo("", all[0]).Object)
+		}
+		return heard
+	}))
+
 	It("hears nothing of a child whose owner is in a namespace that the ring does not select", func() {
 		d, other := deploy(inShare), newRing()
 		all := d.secrets()

@@ -93,10 +93,30 @@ type selectedOnly struct {
 	kind   schema.GroupKind
 }
 
+func (h selectedOnly) Unlabelled() toolscache.ResourceEventHandler {
+	return toolscache.ResourceEventHandlerDetailedFuncs{
+		AddFunc: func(obj any, inInitialList bool) {
+			if !h.stray(obj) {
+				h.OnAdd(obj, inInitialList)
+			}
+		},
+		UpdateFunc: func(old, obj any) {
+			if !h.stray(old) || !h.stray(obj) {
+				h.OnUpdate(old, obj)
+			}
+		},
+		DeleteFunc: func(obj any) {
+			if !h.stray(obj) {
+				h.OnDelete(obj)
+			}
+		},
+	}
+}
+
 // stray is also true just before the owner is cached, whose own event then follows.
 func (h selectedOnly) stray(item any) bool {
 	obj, ring := objectOf(item), h.router.Layouts.Current()
-	if !ring.OnlyControlled(h.kind) || ring.LabelOf(obj).Present {
+	if !ring.OnlyControlled(h.kind) {
 		return false
 	}
 	ref := placement.OwnerOf(ring.Kind(h.kind), obj)
@@ -114,24 +134,6 @@ func (h selectedOnly) stray(item any) bool {
 	reconciled := h.router.reconciled[owner.GroupKind]
 	h.router.mu.RUnlock()
 	return reconciled && h.router.Share.Peek(owner.GroupKind, name) == nil
-}
-
-func (h selectedOnly) OnAdd(obj any, inInitialList bool) {
-	if !h.stray(obj) {
-		h.ResourceEventHandler.OnAdd(obj, inInitialList)
-	}
-}
-
-func (h selectedOnly) OnUpdate(old, obj any) {
-	if !h.stray(old) || !h.stray(obj) {
-		h.ResourceEventHandler.OnUpdate(old, obj)
-	}
-}
-
-func (h selectedOnly) OnDelete(obj any) {
-	if !h.stray(obj) {
-		h.ResourceEventHandler.OnDelete(obj)
-	}
 }
 
 func objectOf(item any) client.Object {

@@ -154,7 +154,7 @@ func (i *informer) AddEventHandlerWithOptions(
 		return nil, fmt.Errorf("the %s has stopped", i.synced.name)
 	}
 	for _, obj := range i.view.store.List() {
-		l.push(func(h toolscache.ResourceEventHandler) { h.OnAdd(obj, true) })
+		l.push(sorted(i.view.unlabelled.Has(obj.(client.Object)), func(h toolscache.ResourceEventHandler) { h.OnAdd(obj, true) }))
 	}
 	if i.HasSynced() {
 		l.then(func() { close(l.done) })
@@ -182,7 +182,7 @@ func (i *informer) resyncListener(l *listener) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	for _, obj := range i.view.store.List() {
-		l.push(func(h toolscache.ResourceEventHandler) { h.OnUpdate(obj, obj) })
+		l.push(sorted(i.view.unlabelled.Has(obj.(client.Object)), func(h toolscache.ResourceEventHandler) { h.OnUpdate(obj, obj) }))
 	}
 }
 

@@ -224,18 +224,20 @@ func (s *source) watch(ctx context.Context, to narrowing, from string, duration 
 // prepare places an object, hides its label and runs the user's transform. If that fails, it reports
 // the error, and returns the object as it is and false.
 func (s *source) prepare(ctx context.Context, obj client.Object) (placed, bool) {
-	var p int
+	prepared := placed{Object: obj}
 	if !s.whole {
 		var ok bool
-		if p, ok = s.place(obj); !ok {
-			p = nowhere
+		if prepared.partition, ok = s.place(obj); !ok {
+			prepared.partition = nowhere
 		}
+		_, ok = obj.GetLabels()[s.label]
+		prepared.unlabelled = !ok
 	}
 	if s.hider != nil {
 		s.hider.Hide(obj)
 	}
 	if s.transform == nil {
-		return placed{obj, p}, true
+		return prepared, true
 	}
 	value, labelled := obj.GetLabels()[s.label]
 	version := obj.GetResourceVersion()
@@ -243,14 +245,15 @@ func (s *source) prepare(ctx context.Context, obj client.Object) (placed, bool) 
 	transformed, notObject := asObject(item)
 	if err = cmp.Or(err, notObject); err != nil {
 		s.onError(ctx, fmt.Errorf("transforming %s: %w", client.ObjectKeyFromObject(obj), err))
-		return placed{obj, p}, false
+		return prepared, false
 	}
 	// An update must keep the label, and a view goes by the resource version.
 	if labelled && transformed.GetLabels()[s.label] != value {
 		transformed.SetLabels(labels.Merge(transformed.GetLabels(), labels.Set{s.label: value}))
 	}
 	transformed.SetResourceVersion(version)
-	return placed{transformed, p}, true
+	prepared.Object = transformed
+	return prepared, true
 }
 
 func asObject(item any) (client.Object, error) {

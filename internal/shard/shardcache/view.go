@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,6 +18,25 @@ type notification func(toolscache.ResourceEventHandler)
 
 // DropHandler is a handler that hears of the objects whose partition has left.
 type DropHandler interface{ OnDrop(client.Object) }
+
+// UnlabelledHandler is a handler that has another for the objects that came with no partition label. It
+// could not tell them apart itself, since the label may be hidden by then.
+type UnlabelledHandler interface {
+	Unlabelled() toolscache.ResourceEventHandler
+}
+
+// sorted returns the notification for an object that is labelled or not.
+func sorted(unlabelled bool, n notification) notification {
+	if !unlabelled {
+		return n
+	}
+	return func(h toolscache.ResourceEventHandler) {
+		if sorting, ok := h.(UnlabelledHandler); ok {
+			h = sorting.Unlabelled()
+		}
+		n(h)
+	}
+}
 
 // view merges lists of some partitions, each from its own moment, with one watch of them all. It
 // does no I/O.
@@ -35,6 +55,8 @@ type view struct {
 	counts [partition.Max]int32
 	// common has the objects that are Everywhere. They are kept for as long as any partition is.
 	common map[client.Object]struct{}
+	// unlabelled has the objects that came with no label, in a partition or in common.
+	unlabelled sets.Set[client.Object]
 	// resumeAt is where the watch goes on: no partition is known less far.
 	resumeAt string
 	// watermarks says how far a partition is known, where that is beyond resumeAt.
@@ -44,7 +66,8 @@ type view struct {
 // placed is an object and its partition, which may be nowhere or Everywhere.
 type placed struct {
 	client.Object
-	partition int
+	partition  int
+	unlabelled bool
 }
 
 const (
@@ -90,7 +113,7 @@ func reached(a, b string) bool { return a == b || after(a, b) }
 func newView(store toolscache.Store, notify func(notification)) view {
 	return view{
 		store: store, notify: notify, forgotten: func(client.Object) {},
-		partitions: map[client.Object]uint16{}, common: map[client.Object]struct{}{},
+		partitions: map[client.Object]uint16{}, common: map[client.Object]struct{}{}, unlabelled: sets.New[client.Object](),
 	}
 }
 
@@ -102,9 +125,12 @@ func (v *view) cached(obj client.Object) client.Object {
 }
 
 func (v *view) put(old client.Object, now placed, gained bool) {
-	obj := now.Object
+	obj, wasUnlabelled := now.Object, v.unlabelled.Has(old)
 	utilruntime.Must(v.store.Update(obj))
 	v.unplace(old)
+	if now.unlabelled {
+		v.unlabelled.Insert(obj)
+	}
 	if now.partition == Everywhere {
 		v.common[obj] = struct{}{}
 	} else {
@@ -112,13 +138,13 @@ func (v *view) put(old client.Object, now placed, gained bool) {
 		v.counts[now.partition]++
 	}
 	if old == nil {
-		v.notify(func(h toolscache.ResourceEventHandler) { h.OnAdd(obj, gained) })
+		v.notify(sorted(now.unlabelled, func(h toolscache.ResourceEventHandler) { h.OnAdd(obj, gained) }))
 		return
 	}
 	if old.GetUID() != obj.GetUID() {
 		v.forgotten(old)
 	}
-	v.notify(func(h toolscache.ResourceEventHandler) { h.OnUpdate(old, obj) })
+	v.notify(sorted(wasUnlabelled && now.unlabelled, func(h toolscache.ResourceEventHandler) { h.OnUpdate(old, obj) }))
 }
 
 func (v *view) unplace(obj client.Object) {
@@ -127,6 +153,7 @@ func (v *view) unplace(obj client.Object) {
 	}
 	delete(v.partitions, obj)
 	delete(v.common, obj)
+	delete(v.unlabelled, obj)
 }
 
 func (v *view) forget(obj client.Object) {
@@ -135,11 +162,16 @@ func (v *view) forget(obj client.Object) {
 	v.forgotten(obj)
 }
 
+// remove takes an object out, and tells the handlers of its last state.
+func (v *view) remove(old client.Object, last any) {
+	deleted := sorted(v.unlabelled.Has(old), func(h toolscache.ResourceEventHandler) { h.OnDelete(last) })
+	v.forget(old)
+	v.notify(deleted)
+}
+
 // evict removes an object whose end the watch did not show.
 func (v *view) evict(old client.Object) {
-	v.forget(old)
-	tombstone := toolscache.DeletedFinalStateUnknown{Key: toolscache.MetaObjectToName(old).String(), Obj: old}
-	v.notify(func(h toolscache.ResourceEventHandler) { h.OnDelete(tombstone) })
+	v.remove(old, toolscache.DeletedFinalStateUnknown{Key: toolscache.MetaObjectToName(old).String(), Obj: old})
 }
 
 // drop removes the partitions that are no longer wanted, and reports whether there were any.
@@ -283,8 +315,7 @@ func (v *view) apply(kind watch.EventType, obj placed) {
 	case kind == watch.Deleted:
 		v.forgotten(obj)
 		if old != nil {
-			v.forget(old)
-			v.notify(func(h toolscache.ResourceEventHandler) { h.OnDelete(obj.Object) })
+			v.remove(old, obj.Object)
 		}
 	case !v.holds(p) || reached(v.watermarks[p], version):
 		// The partition is known past this event, and the object is not in it. An older copy is

@@ -55,9 +55,9 @@ func (h history) list(partitions partition.Set, want Stays) *listing {
 
 func place(obj client.Object) placed {
 	if p, ok := partition.ParseLabel(obj.GetLabels()[testLabel]); ok {
-		return placed{obj, p}
+		return placed{Object: obj, partition: p}
 	}
-	return placed{obj, Everywhere}
+	return placed{Object: obj, partition: Everywhere, unlabelled: true}
 }
 
 // deliver gives the view the event after its resume point, as a watch with its selector would.
