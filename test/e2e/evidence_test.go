@@ -14,6 +14,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/prometheus/procfs"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -65,15 +66,19 @@ var _ = Describe("Failover", func() {
 		// With its kubelet stopped, the node is as one that the control plane cannot reach.
 		defer pause(kubeletOf(process))()
 		var resume func()
-		served := a.servedAfter(ctx, w, pods, pods[0], func() {
+		lease := &coordinationv1.Lease{}
+		a.servedAfter(ctx, w, pods, pods[0], func() {
 			before, _ := cluster.Settled(ctx, a.ring, pods...)
 			a.kubectl(ctx, "delete", "pod", pods[0], "--force", "--grace-period=0")
 			Consistently(func() (testenv.Shares, error) { return cluster.Settled(ctx, a.ring, pods...) }, 5*time.Second).Should(Equal(before))
 			resume = pause(process)
+			// The last renewal may be well before the pause, since a deleted pod's token soon stops working.
+			Expect(cluster.Client.Get(ctx, client.ObjectKey{Namespace: a.namespace, Name: protocol.LeaseName(a.ring, pods[0])}, lease)).To(Succeed())
 		})
+		served := time.Since(lease.Spec.RenewTime.Time)
 		resume()
-		AddReportEntry("Pause of a force-deleted pod's process to served", served.Round(10*time.Millisecond))
-		Expect(served).To(BeNumerically(">", soonestExpiry))
+		AddReportEntry("Last renewal of a force-deleted pod to served", served.Round(10*time.Millisecond))
+		Expect(served).To(BeNumerically(">", membership.DefaultLeaseDuration))
 	})
 })
 
