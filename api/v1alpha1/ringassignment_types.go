@@ -94,7 +94,8 @@ type RingAssignmentSpec struct {
 	Settling bool `json:"settling,omitempty"`
 
 	// cache is the mode that the shards work in. It follows the ring's, and changes only while no
-	// row has a partition. Unset means Share.
+	// row has a partition.
+	// +kubebuilder:default=Share
 	// +optional
 	Cache Cache `json:"cache,omitempty"`
 

@@ -125,6 +125,9 @@ func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
 func (l *link) watch(k key, req *http.Request) (*http.Response, error) {
 	s, query, resp := l.api.storeOf(k.resource), req.URL.Query(), answer(http.StatusOK, nil)
 	ofUsers := s == l.api.users
+	s.Lock()
+	restores := s.restores
+	s.Unlock()
 	switch {
 	case query.Has("sendInitialEvents"):
 		return refusal(apierrors.NewBadRequest("this server does not send initial events")), nil
@@ -146,7 +149,11 @@ func (l *link) watch(k key, req *http.Request) (*http.Response, error) {
 	l.mu.Unlock()
 	s.Lock()
 	defer s.Unlock()
-	if w.restores = s.restores; w.at == 0 {
+	if s.restores != restores {
+		w.cancel()
+		return nil, errors.New("the API server was restarted")
+	}
+	if w.restores = restores; w.at == 0 {
 		w.at = s.revision
 	}
 	if w.at < s.compacted {

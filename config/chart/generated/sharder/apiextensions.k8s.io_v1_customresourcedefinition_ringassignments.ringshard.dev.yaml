@@ -64,9 +64,10 @@ spec:
                 pattern: ^([0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*)?$
                 type: string
               cache:
+                default: Share
                 description: |-
                   cache is the mode that the shards work in. It follows the ring's, and changes only while no
-                  row has a partition. Unset means Share.
+                  row has a partition.
                 enum:
                 - Share
                 - Whole
