@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/event"
+	ctrlevent "sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
@@ -87,7 +87,7 @@ func (w *world) startShard(name string) *process {
 	p.api = mgr.GetClient()
 	slow := predicate.NewPredicateFuncs(func(client.Object) bool { return sleep(w.ctx, p.left(hungHandler)) })
 	// The gate holds a mutex during a replay, and virtual time stands still while another handler waits for that.
-	slow.CreateFunc = func(e event.CreateEvent) bool { return e.IsInInitialList || sleep(w.ctx, p.left(hungHandler)) }
+	slow.CreateFunc = func(e ctrlevent.CreateEvent) bool { return e.IsInInitialList || sleep(w.ctx, p.left(hungHandler)) }
 	utilruntime.Must(ctrl.NewControllerManagedBy(mgr).For(&corev1.Secret{}, builder.WithPredicates(slow)).Owns(&corev1.ConfigMap{}).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 2}).Complete(p))
 	p.run(mgr)
