@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/test/testenv"
 )
 
 var _ = Describe("A ring whose main resource is mistyped and corrected", func() {
@@ -162,26 +166,78 @@ var _ = Describe("An operator that makes a child if a List shows none", func() {
 		expectNoMoreChildren("after")
 	}, inARing)
 
-	It("makes no more when their resource is taken out, and a shard hears of that after they have lost the label", func() {
-		begin(share, "configmaps")
-		var discovery valve
-		w.replicas[0].stop()
-		w.start("a", w.parent(made), through("", func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
-			if r.URL.Path == "/api/v1" {
-				discovery.pass()
-			}
-			apiServer.ServeHTTP(w, r)
-		}))
-		w.settle()
-		expectNoMoreChildren("before")
-		discovery.shut()
+	takeOut := func() {
+		GinkgoHelper()
 		w.edit(resource("secrets"))
 		Eventually(func() ([]corev1.ConfigMap, error) {
 			labelled := &corev1.ConfigMapList{}
 			err := api.List(ctx, labelled, client.InNamespace(w.name), client.HasLabels{v1alpha1.PartitionLabel(w.name)})
 			return labelled.Items, err
 		}).Should(BeEmpty())
+	}
+	// deafen has shard a hear of no more edits, and takes its requests for ConfigMaps through an interceptor.
+	deafen := func(configMaps testenv.Interceptor) {
+		GinkgoHelper()
+		var discovery valve
+		w.replicas[0].stop()
+		w.start("a", w.parent(made), through("", func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+			switch {
+			case r.URL.Path == "/api/v1":
+				discovery.intercept(w, r, apiServer)
+			case strings.HasSuffix(r.URL.Path, "/configmaps"):
+				configMaps(w, r, apiServer)
+			default:
+				apiServer.ServeHTTP(w, r)
+			}
+		}))
+		w.settle()
+		expectNoMoreChildren("before")
+		discovery.shut()
+	}
+
+	It("makes no more when their resource is taken out, and a shard hears of that after they have lost the label", func() {
+		begin(share, "configmaps")
+		deafen(new(valve).intercept)
+		takeOut()
 		expectNoMoreChildren("after")
+	})
+
+	It("makes no more when they lose the label while a shard loads their partitions", func() {
+		begin(share, "configmaps")
+		var lists, watches valve
+		var answered atomic.Int64
+		deafen(func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
+			if isWatch(r) {
+				watches.intercept(w, r, apiServer)
+				return
+			}
+			answer := httptest.NewRecorder()
+			apiServer.ServeHTTP(answer, r)
+			answered.Add(1)
+			lists.pass()
+			maps.Copy(w.Header(), answer.Header())
+			w.WriteHeader(answer.Code)
+			_, _ = answer.Body.WriteTo(w)
+		})
+		watches.shut()
+		open, before := lists.shut(), answered.Load()
+		w.replicas[0].stop()
+		Eventually(answered.Load).Should(BeNumerically(">", before))
+		takeOut()
+		open()
+		expectNoMoreChildren("after")
+	})
+
+	It("makes no more when their resource is taken out and put back, and is slow to label", func() {
+		begin(share, "configmaps")
+		takeOut()
+		expectNoMoreChildren("out")
+		var labelling valve
+		w.admit("configmaps", admissionv1.Update, func(context.Context, admission.Request) { labelling.pass() })
+		labelling.shut()
+		w.edit(resource("secrets", "configmaps"))
+		expectNoMoreChildren("back")
+		expectNoMoreChildren("again")
 	})
 })
 

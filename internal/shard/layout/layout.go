@@ -2,6 +2,8 @@
 package layout
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,7 +22,13 @@ type Layout struct {
 	// Source is the ring that it was made from, and must not be changed.
 	Source    *v1alpha1.ControllerRing
 	resources sets.Set[schema.GroupResource]
+	// former has the last layout of each kind that has left the ring.
+	former map[schema.GroupKind]*Layout
 }
+
+// Of returns the layout by which the kind is cached: this one, or the last that had the kind. Its informer
+// outlives its time in the ring, and is read again from the moment that it is put back.
+func (l *Layout) Of(kind schema.GroupKind) *Layout { return cmp.Or(l.former[kind], l) }
 
 // Sharded reports whether the kind is read from the sharded cache.
 func (l *Layout) Sharded(kind schema.GroupKind) bool { return l.Kind(kind) != nil }
@@ -72,11 +80,19 @@ func (l *Layout) Unlabelled(kind schema.GroupKind, obj metav1.Object) (int, bool
 	return l.ByName(placement.KindOf(owner), types.NamespacedName{Namespace: obj.GetNamespace(), Name: owner.Name})
 }
 
-// newLayout returns the layout of ring, whose resources are resolved.
-func newLayout(ring *v1alpha1.ControllerRing, resolved *placement.Ring) *Layout {
-	l := &Layout{Ring: resolved, Source: ring, resources: sets.New[schema.GroupResource]()}
+// newLayout returns the layout of ring, whose resources are resolved. last is nil for the first.
+func newLayout(ring *v1alpha1.ControllerRing, resolved *placement.Ring, last *Layout) *Layout {
+	l := &Layout{Ring: resolved, Source: ring, resources: sets.New[schema.GroupResource](), former: map[schema.GroupKind]*Layout{}}
+	if last != nil && last.Source.UID == ring.UID && last.Whole == l.Whole {
+		maps.Copy(l.former, last.former)
+		alone := &Layout{Ring: last.Ring, Source: last.Source, resources: last.resources}
+		for _, kind := range last.Kinds {
+			l.former[kind.GroupKind] = alone
+		}
+	}
 	for _, kind := range resolved.Kinds {
 		l.resources.Insert(kind.Resource.GroupResource())
+		delete(l.former, kind.GroupKind)
 	}
 	return l
 }

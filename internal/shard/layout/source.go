@@ -101,7 +101,7 @@ func (l *Source) Run(ctx context.Context, changed func(context.Context) error) {
 		resolved, err := l.resolve(ctx, ring, stale || before != nil)
 		// A resource that could not be looked up has not left the ring.
 		if resolved != nil {
-			l.latest.Store(newLayout(ring, resolved.InMode(whole)))
+			l.latest.Store(newLayout(ring, resolved.InMode(whole), l.Current()))
 			markKnown()
 			err = errors.Join(err, changed(ctx))
 		}

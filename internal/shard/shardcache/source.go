@@ -85,24 +85,10 @@ func (s *source) probe(ctx context.Context) error {
 	return nil
 }
 
-// list fills in l's objects and resource version.
+// list fills in l's objects and resource version. Separate lists of the labelled objects and the others
+// would miss one that gets or loses its label in between.
 func (s *source) list(ctx context.Context, l *listing) error {
-	if !l.unlabelled {
-		return s.read(ctx, s.only(l.partitions, false), l)
-	}
-	// Two lists, since the watch's selector would have the API server compare each object's label with
-	// nearly every partition. In this order, an object that gets its label in between is not missed.
-	if err := s.read(ctx, narrowing{labels: "!" + s.label}, l); err != nil {
-		return err
-	}
-	if !ordered(l.resourceVersion) { // The watch would take the second list's objects back to older states.
-		l.resourceVersion = ""
-		return s.read(ctx, s.only(l.partitions, true), l)
-	}
-	labelled := &listing{resourceVersion: l.resourceVersion, pageSize: l.pageSize}
-	err := s.read(ctx, s.only(l.partitions, false), labelled)
-	l.objects = append(l.objects, labelled.objects...)
-	return err
+	return s.read(ctx, s.only(l.partitions, l.unlabelled), l)
 }
 
 // smallerPages returns the page size to try after a list has failed.

@@ -84,7 +84,7 @@ func (s workload) Step() int {
 }
 
 func (s workload) Place(kind schema.GroupKind, obj metav1.Object) (int, bool) {
-	ring := s.layouts.Current()
+	ring := s.layouts.Current().Of(kind)
 	if ring.LabelOf(obj).Present || !ring.OnlyControlled(kind) {
 		return ring.Labelled(kind, obj)
 	}
@@ -96,7 +96,7 @@ func (s workload) Place(kind schema.GroupKind, obj metav1.Object) (int, bool) {
 
 func (s workload) KeepsUnlabelled(kind schema.GroupKind) bool {
 	ring := s.layouts.Current()
-	return ring != nil && ring.OnlyControlled(kind)
+	return ring != nil && ring.Of(kind).OnlyControlled(kind)
 }
 
 func (s workload) Advanced() {
