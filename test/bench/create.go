@@ -61,6 +61,7 @@ func (b *bench) timeCreation(what string, count int, subjects ...*testenv.Manage
 	profiled := b.profileCPU(what, 10, map[string]*testenv.Manager{"subject": subjects[0]})
 	cost.seconds = b.createAndAwait(warmUp, warmUp+count, subjects).Seconds()
 	profiled()
+	check(b.profile(what+"-heap", func() ([]byte, error) { return subjects[0].Fetch(b.ctx, "/debug/pprof/heap?gc=1") }))
 	for _, m := range subjects {
 		cost.largestRSS = max(cost.largestRSS, peakRSS(m))
 		m.Terminate()

@@ -67,7 +67,7 @@ func main() {
 	repeats := pflag.Int("repeats", 3, "How often each figure is measured. The noisiest are three times as often.")
 	only := pflag.String("only", "", "Run only the sections whose name matches this regular expression.")
 	out := pflag.String("out", "bin/bench-results", "Directory for results.json, results.md and the plots.")
-	profiling := pflag.Bool("profile", false, "Also write profiles there: a shard's heap, and CPU during labelling, a scale-out and churn.")
+	profiling := pflag.Bool("profile", false, "Also write profiles there: a shard's heap, and CPU during creation, labelling, moves and churn.")
 	pflag.Parse()
 
 	var err error

@@ -133,6 +133,7 @@ func (f *fleet) latency() {
 		joined = time.Now()
 		revoked = f.revocations(func() {
 			newcomer = f.add()
+			defer f.profileCPU("latency", 8, map[string]*testenv.Manager{"giver": f.shards[f.names()[0]], "taker": f.shards[newcomer]})()
 			moved = f.settle()[newcomer]
 		})[0].at
 	})
@@ -167,8 +168,10 @@ func (f *fleet) rollout(paced bool) {
 		leavers []*testenv.Manager
 	)
 	sent := f.probing(func() {
-		for _, old := range f.names() {
-			f.add()
+		for i, old := range f.names() {
+			if newcomer := f.add(); i == 0 {
+				defer f.profileCPU("rollout", 20, map[string]*testenv.Manager{"taker": f.shards[newcomer]})()
+			}
 			leavers = append(leavers, f.remove(old))
 			leavers[len(leavers)-1].Signal(syscall.SIGTERM)
 			if paced {
