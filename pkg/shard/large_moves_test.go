@@ -115,8 +115,8 @@ var _ = Describe("A large move", func() {
 		ring.reconciledByHolders(all)
 	})
 
-	It("lets a stopping shard go after its drain timeout, if no sharder revokes anything", func() {
-		a := ring.start("a", inSteps, drainTimeout(3*time.Second))
+	It("lets a stopping shard go after two drain timeouts, if no sharder revokes anything", func() {
+		a := ring.start("a", inSteps, drainTimeout(1500*time.Millisecond))
 		ring.reconciledByHolders(all)
 		Eventually(balanced).Should(HavePrefix("Every partition"))
 		withoutSharder(func() {

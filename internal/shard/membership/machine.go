@@ -185,7 +185,8 @@ func (m *Machine) fence() {
 }
 
 // checkLeaving begins the end of the membership. A shard whose partitions take long to list keeps
-// working in each until it is revoked, for one drain timeout at most.
+// working in each until it is revoked, for two drain timeouts at most. In a rollout it waits for the other
+// leavers' steps, and the third timeout of a pod's grace period is for the last drain.
 func (m *Machine) checkLeaving(now time.Time) {
 	t := m.current
 	switch {
@@ -200,7 +201,7 @@ func (m *Machine) checkLeaving(now time.Time) {
 		// A successor can join only after this membership, so steps would go to the others and come back.
 		t.leaving, t.lingerUntil = true, time.Time{}
 	case !t.leaving:
-		t.leaving, t.lingerUntil = true, now.Add(m.opts.DrainTimeout)
+		t.leaving, t.lingerUntil = true, now.Add(2*m.opts.DrainTimeout)
 	}
 }
 

@@ -163,10 +163,10 @@ func TestMachine(t *testing.T) {
 			b.give(all)
 			check(b.assigned.Partitions == partition.Of(1, 2, 3), "loses what is revoked, and gains nothing")
 			b.running = partition.Set{}
-			b.pass(8 * time.Second)
+			b.pass(18 * time.Second)
 			check(!b.last.Finished && b.Writable(b.now), "waits for the rest")
 			b.pass(time.Second)
-			check(b.stored.Ended() && b.last.Finished && b.last.Err == nil, "for one drain timeout")
+			check(b.stored.Ended() && b.last.Finished && b.last.Err == nil, "for two drain timeouts")
 		},
 		"a stop in steps whose ring goes": func(b *bench, check func(bool, string)) {
 			b.step = 2
