@@ -21,7 +21,7 @@ import (
 // isList reports whether r lists objects of some partitions, which a shard's check of its rights does not.
 func isList(r *http.Request, resource string) bool {
 	query := r.URL.Query()
-	return strings.HasSuffix(r.URL.Path, "/"+resource) && !query.Has("watch") && strings.Contains(query.Get("labelSelector"), " in (")
+	return strings.HasSuffix(r.URL.Path, "/"+resource) && !query.Has("watch") && strings.Contains(query.Get("labelSelector"), "in (")
 }
 
 func cached(s *testShard, list client.ObjectList) func() ([]string, error) {
