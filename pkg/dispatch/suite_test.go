@@ -99,10 +99,12 @@ func (f *fixture) start() {
 	config := rest.CopyConfig(cluster.Config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return roundTripper(func(r *http.Request) (*http.Response, error) {
-			if r.URL.Query().Get("watch") == "true" {
+			resp, err := next.RoundTrip(r)
+			// A server that does not stream lists refuses an informer's first watch.
+			if err == nil && resp.StatusCode == http.StatusOK && r.URL.Query().Get("watch") == "true" {
 				f.watches.Add(1)
 			}
-			return next.RoundTrip(r)
+			return resp, err
 		})
 	})
 	var err error

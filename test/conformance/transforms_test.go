@@ -116,6 +116,11 @@ var _ = describeSubjects("A transform", func(s *subject) {
 	})
 
 	It("that fails on the initial list loses only that object", func() {
+		metrics, err := cluster.Metrics(ctx)
+		Expect(err).NotTo(HaveOccurred())
+		if !metrics.StreamsLists() {
+			Skip("a stock informer never syncs then, unless its list is streamed")
+		}
 		t := s.newTrial()
 		t.options.Cache.DefaultTransform = failing
 		t.each(func(k *kind) { k.create("a=1", "b=bad") })

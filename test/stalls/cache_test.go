@@ -67,6 +67,9 @@ func answer(w http.ResponseWriter, code int, body []byte) {
 }
 
 var _ = DescribeTable("A list that times out, though a part of it would not, is synced", func(m mode) {
+	if m == unsharded && !must(cluster.Metrics(ctx)).StreamsLists() {
+		Skip("a stock informer never syncs then, unless its list is streamed")
+	}
 	w := newWorld(m, resource("secrets"))
 	all := w.secrets(100)
 	w.start("a", w.plain, through("secrets", func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {

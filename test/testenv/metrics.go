@@ -35,6 +35,11 @@ func (c *Cluster) Metrics(ctx context.Context) (Metrics, error) {
 	return scrape(ctx, client, c.Config.Host)
 }
 
+// StreamsLists reports whether a stock informer gets its first list through a watch. It does not on 1.31 and 1.33.
+func (m Metrics) StreamsLists() bool {
+	return m.Sum("kubernetes_feature_enabled", "name=WatchList") > 0
+}
+
 // Sum adds up the series of a counter or gauge that match a label selector, such as "verb in (PUT,POST)".
 func (m Metrics) Sum(name, selector string) float64 {
 	matcher, err := labels.Parse(selector)

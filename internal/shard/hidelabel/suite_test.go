@@ -46,6 +46,7 @@ var _ = BeforeSuite(func(ctx context.Context) {
 	log.SetLogger(GinkgoLogr)
 	var err error
 	cluster, err = testenv.Start(func(env *envtest.Environment) {
+		env.ControlPlane.GetAPIServer().Configure().Append("feature-gates", "WatchList=true")
 		env.CRDs = []*apiextensionsv1.CustomResourceDefinition{{
 			ObjectMeta: metav1.ObjectMeta{Name: "widgets.example.com"},
 			Spec: apiextensionsv1.CustomResourceDefinitionSpec{

@@ -3,8 +3,8 @@ package sharded
 import (
 	"cmp"
 	"net/http"
+	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
@@ -13,6 +13,10 @@ import (
 // joinTime is how long a shard with webhooks may be unready for no known fault. Most have joined by
 // then, so a rollout waits for that.
 const joinTime = 3 * time.Second
+
+// unconverted matches the API server's errors, which have no type, for a list that may wait for a webhook
+// server that is not the manager's. Older servers do not say why their cache cannot start.
+var unconverted = regexp.MustCompile(`conversion webhook for|storage is \(re\)initializing`)
 
 // ready is the readiness check. A pod that fails it leaves its Service, so the API server cannot reach its
 // webhooks, and may then be unable to serve the very list or Lease that the shard waits for. So a
@@ -23,8 +27,7 @@ func (s *Shard) ready(*http.Request) error {
 		return rights.lacking
 	}
 	waiting := cmp.Or(s.member.Ready(), s.cacheProblem())
-	// A webhook server that is not the manager's shows only in the API server's error, which has no type.
-	if waiting == nil || !s.webhooks.Load() && !strings.Contains(waiting.Error(), "conversion webhook for") || time.Since(s.made) < joinTime {
+	if waiting == nil || !s.webhooks.Load() && !unconverted.MatchString(waiting.Error()) || time.Since(s.made) < joinTime {
 		return waiting
 	}
 	s.mu.Lock()
