@@ -1,8 +1,6 @@
 package router
 
 import (
-	"sync"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -16,25 +14,29 @@ import (
 // serialHandler keeps an informer's promise that a handler gets one event at a time, when the events
 // come from two.
 type serialHandler struct {
-	mu   sync.Mutex
+	// turn is not a mutex, since a simulation's virtual time stands still while a goroutine waits for one.
+	turn chan struct{}
 	next toolscache.ResourceEventHandler
 }
 
+func (h *serialHandler) lock()   { h.turn <- struct{}{} }
+func (h *serialHandler) unlock() { <-h.turn }
+
 func (h *serialHandler) OnAdd(obj any, inInitialList bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	h.lock()
+	defer h.unlock()
 	h.next.OnAdd(obj, inInitialList)
 }
 
 func (h *serialHandler) OnUpdate(old, obj any) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	h.lock()
+	defer h.unlock()
 	h.next.OnUpdate(old, obj)
 }
 
 func (h *serialHandler) OnDelete(obj any) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+	h.lock()
+	defer h.unlock()
 	h.next.OnDelete(obj)
 }
 

@@ -94,7 +94,7 @@ func (i *routedInformer) AddEventHandlerWithResyncPeriod(
 func (i *routedInformer) AddEventHandlerWithOptions(
 	h toolscache.ResourceEventHandler, opts toolscache.HandlerOptions,
 ) (toolscache.ResourceEventHandlerRegistration, error) {
-	s := &subscription{informer: i, handler: &serialHandler{next: h}, options: opts, attached: map[cache.Cache]attachment{}}
+	s := &subscription{informer: i, handler: &serialHandler{turn: make(chan struct{}, 1), next: h}, options: opts, attached: map[cache.Cache]attachment{}}
 	s.polledChecker = newPolledChecker(i.router.life, "handler of "+i.key.Kind, s.HasSynced)
 	i.router.mu.Lock()
 	i.router.subscriptions[s] = struct{}{}
