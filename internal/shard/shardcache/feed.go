@@ -200,7 +200,7 @@ func (f *feed) follow(ctx context.Context) {
 	if missing.Empty() {
 		f.cache.setProblem(f.informer, nil)
 	} else if f.listing == nil {
-		l := &listing{partitions: missing, unlabelled: f.unlabelled, stays: want, round: round, pageSize: f.pageSize, known: f.view.resumeAt}
+		l := &listing{partitions: missing, unlabelled: f.unlabelled, stays: want, round: round, pageSize: f.pageSize, known: f.view.newest()}
 		f.listing = l
 		f.send(ctx, &f.list, func(ctx context.Context) error { return f.source.list(ctx, l) })
 	}
@@ -222,11 +222,11 @@ func (f *feed) startWatch(ctx context.Context, held partition.Set) {
 	if f.brief {
 		duration = briefWatch
 	}
-	to, broken := f.source.only(held, f.unlabelled), f.broken
+	to, broken, known := f.source.only(held, f.unlabelled), f.broken, f.view.newest()
 	f.watch.events, f.watchUntil = events, time.Now().Add(duration.Truncate(time.Second))
 	f.send(ctx, &f.watch, func(ctx context.Context) error {
 		if broken {
-			if err := f.source.checkVersion(ctx, from); err != nil {
+			if err := f.source.checkVersion(ctx, known); err != nil {
 				return err
 			}
 		}

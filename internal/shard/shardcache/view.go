@@ -88,7 +88,7 @@ type listing struct {
 	resourceVersion string
 	// pageSize is 0 for one answer.
 	pageSize int64
-	// known is how far the watch was before the read began.
+	// known is the view's newest version before the read began.
 	known string
 }
 
@@ -210,6 +210,17 @@ func (v *view) drop(want *Stays) bool {
 		utilruntime.Must(v.store.Replace(v.store.List(), ""))
 	}
 	return true
+}
+
+// newest returns the latest resource version that a list or the watch has given.
+func (v *view) newest() string {
+	newest := v.resumeAt
+	for _, version := range &v.watermarks {
+		if after(version, newest) {
+			newest = version
+		}
+	}
+	return newest
 }
 
 // knowsCommon reports whether the objects that are Everywhere are known as far as the listing has them.

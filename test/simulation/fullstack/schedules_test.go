@@ -178,6 +178,23 @@ func TestSilentWatchIsNamed(t *testing.T) {
 	}).mustPass(t)
 }
 
+// The watch has seen nothing since the snapshot, so only the list of the gained partitions is from the lost future.
+func TestRestoreAfterAQuietMove(t *testing.T) {
+	inWorld(t, 1, func(w *world) {
+		w.quiet = true
+		w.start(2)
+		w.runFor(2 * tick)
+		restoreFault.inject(w, 10*tick)
+		w.shards[1].stop()
+		w.shards[1] = nil
+		w.runFor(15 * tick)
+		for i := range objects {
+			w.set(secrets, i)
+		}
+		w.comeToRest()
+	}).mustPass(t)
+}
+
 func TestRuleCatchesAShardThatHidesItsDelays(t *testing.T) {
 	for field, how := range map[string]impairment{"queue": hungWorkers, "cache": deniedWatches} {
 		w := inWorld(t, 1, func(w *world) {
