@@ -12,12 +12,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/cli/ringstatus"
 	"github.com/ringshard/ringshard/internal/cli/terminal"
+	"github.com/ringshard/ringshard/internal/kube/conflict"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
@@ -129,7 +129,7 @@ func (r *cordonRun) look(ctx context.Context) (*v1alpha1.ControllerRing, ringsta
 
 // mark writes the ring only as it was checked, so that two drains cannot each leave the last shard to the other.
 func (r *cordonRun) mark(ctx context.Context, drained bool) error {
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	return conflict.Retry(func() error {
 		ring, state, err := r.look(ctx)
 		if err != nil {
 			return err

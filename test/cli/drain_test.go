@@ -1,6 +1,9 @@
 package cli_test
 
 import (
+	"io"
+	"net/http"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
@@ -60,5 +63,20 @@ var _ = Describe("drain", func() {
 		Eventually(session).Should(gexec.Exit(1))
 		Expect(session.Err).To(gbytes.Say("The drain goes on"))
 		Expect(drained(other)).To(ConsistOf("twin"))
+	})
+
+	It("fails if its write gets no answer", func() {
+		r := newRing("drain-unanswered")
+		r.join("unanswered", "0-3", "")
+		proxy, server := proxied()
+		proxy.Intercept(func(w http.ResponseWriter, req *http.Request, apiServer http.Handler) {
+			if req.Method != http.MethodPatch {
+				apiServer.ServeHTTP(w, req)
+				return
+			}
+			_, _ = io.Copy(io.Discard, req.Body) // Only then does the server notice that the client has gone.
+			<-req.Context().Done()
+		})
+		Expect(failure("uncordon", "unanswered", server, "--request-timeout=5s")).To(ContainSubstring("deadline exceeded"))
 	})
 })

@@ -17,10 +17,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	"github.com/ringshard/ringshard/internal/kube/conflict"
 	"github.com/ringshard/ringshard/internal/kube/wakeup"
 )
 
@@ -89,8 +89,7 @@ func (k *Keeper) sync(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	var shared authorities
-	lostRace := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
-	if err := retry.OnError(retry.DefaultRetry, lostRace, func() (err error) {
+	if err := conflict.Retry(func() (err error) {
 		shared, err = k.syncSecret(ctx)
 		return err
 	}); err != nil {
