@@ -39,6 +39,8 @@ func run() error {
 	}
 	var opts ctrl.Options
 	opts.Metrics.BindAddress = "0"
+	// controller-runtime 0.24's priority queue can deadlock if it shuts down while objects requeue.
+	opts.Controller.UsePriorityQueue = new(false)
 	if opts.Cache.DefaultLabelSelector, err = labels.Parse(*selector); err != nil {
 		return err
 	}
