@@ -193,4 +193,19 @@ var _ = Describe("A shard under faults", func() {
 		Eventually(since).Should(ContainElements(want))
 		Consistently(since).Should(HaveEach(BeElementOf(want)))
 	})
+
+	It("reconciles an object with a finalizer that is deleted while it has no label", func() {
+		a := ring.start("a", secretsController(nil))
+		ring.reconciledByHolders(all)
+		ending := &corev1.Secret{ObjectMeta: ring.meta(all[0].GetName())}
+
+		since := ring.journal.fromNow()
+		withoutSharder(func() {
+			patch(ending, `{"metadata":{"finalizers":["example.com/clean-up"],"labels":{%q:null}}}`, ring.label())
+			Eventually(cached(a, &corev1.SecretList{})).ShouldNot(ContainElement(ending.Name))
+			Expect(api.Delete(ctx, ending)).To(Succeed())
+			Consistently(since).Should(BeEmpty())
+		})
+		Eventually(since).Should(ContainElement(callTo("a", ending)))
+	})
 })

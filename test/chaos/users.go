@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
@@ -33,15 +34,20 @@ type users struct {
 	random  *rand.Rand
 
 	live, deleted []string
-	serial        int
-	changes       int
-	versions      []string
+	// stripped are the Secrets whose label the webhook did not put back, so that no shard need see their deletion.
+	stripped sets.Set[string]
+	// orphan is the ConfigMap of such a Secret, until it has been changed to bring about the reconcile.
+	orphan string
+
+	serial   int
+	changes  int
+	versions []string
 	// oldVersion is the resourceVersion of replicaLag changes ago, or nil.
 	oldVersion atomic.Pointer[string]
 }
 
 func newUsers(c client.Client, journal *checker.Journal, seed uint64) *users {
-	return &users{client: c, journal: journal.Outside(), random: rand.New(rand.NewPCG(seed, 1))}
+	return &users{client: c, journal: journal.Outside(), stripped: sets.New[string](), random: rand.New(rand.NewPCG(seed, 1))}
 }
 
 func (u *users) populate(ctx context.Context) error {
@@ -59,7 +65,12 @@ func (u *users) work(ctx context.Context) {
 	for sleep(ctx, changePeriod) {
 		// Not cancelled with ctx, or the last change could land after the final check.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 15*time.Second)
-		_ = u.change(ctx)
+		if u.orphan == "" {
+			_ = u.change(ctx)
+		}
+		if u.orphan != "" && client.IgnoreNotFound(u.spoil(ctx, u.orphan)) == nil {
+			u.orphan = ""
+		}
 		cancel()
 	}
 }
@@ -77,12 +88,20 @@ func (u *users) change(ctx context.Context) error {
 			u.live, u.deleted = slices.Delete(u.live, i, i+1), append(u.deleted, meta.Name)
 			u.changes++
 		}
+		if u.stripped.Has(meta.Name) {
+			u.orphan = meta.Name
+		}
 		return err
 	case n < 25:
 		// While the webhook is away, this looks like a deletion on a shard's watch.
-		return u.patch(ctx, "Secret", &corev1.Secret{ObjectMeta: meta}, `{"metadata": {"labels": {%q: null}}}`, v1alpha1.PartitionLabel(ring))
+		secret, label := &corev1.Secret{ObjectMeta: meta}, v1alpha1.PartitionLabel(ring)
+		err := u.patch(ctx, "Secret", secret, `{"metadata": {"labels": {%q: null}}}`, label)
+		if !metav1.HasLabel(secret.ObjectMeta, label) {
+			u.stripped.Insert(meta.Name)
+		}
+		return err
 	case n < 30:
-		return u.patch(ctx, "ConfigMap", &corev1.ConfigMap{ObjectMeta: meta}, `{"data": {"value": %q}}`, "spoiled")
+		return u.spoil(ctx, meta.Name)
 	default:
 		return u.patch(ctx, "Secret", &corev1.Secret{ObjectMeta: meta}, `{"stringData": {"value": %q}}`, strconv.Itoa(u.serial))
 	}
@@ -104,6 +123,11 @@ func (u *users) create(ctx context.Context) error {
 		u.live = append(u.live, name)
 	}
 	return err
+}
+
+func (u *users) spoil(ctx context.Context, name string) error {
+	child := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
+	return u.patch(ctx, "ConfigMap", child, `{"data": {"value": %q}}`, "spoiled-"+strconv.Itoa(u.serial))
 }
 
 func (u *users) patch(ctx context.Context, kind string, obj client.Object, format, arg string) error {
