@@ -97,8 +97,10 @@ type Cache struct {
 type progress struct {
 	// loaded is what the store has and the handlers have seen.
 	loaded Stays
-	synced bool
-	lag    lag
+	// synced is false from started until the first list has been taken in.
+	synced  bool
+	started time.Time
+	lag     lag
 	// lastErr is that of the lists which have failed since failingSince.
 	lastErr      error
 	failingSince time.Time
@@ -219,7 +221,7 @@ func (c *Cache) Problem() error {
 func (c *Cache) register(i *informer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.informers[i] = &progress{}
+	c.informers[i] = &progress{started: time.Now()}
 	c.byKind[i.kind] = append(slices.Clip(c.byKind[i.kind]), i)
 }
 

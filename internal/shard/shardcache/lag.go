@@ -71,6 +71,9 @@ func (c *Cache) Behind() (behind protocol.Delay) {
 	defer c.mu.Unlock()
 	for i, p := range c.informers {
 		age, why := p.lag.age(time.Now())
+		if !p.synced {
+			age, why = time.Since(p.started), "its first list or watch has not been answered"
+		}
 		if p.lastErr != nil {
 			age, why = max(age, time.Since(p.failingSince)), p.lastErr.Error()
 		}

@@ -164,6 +164,29 @@ func TestEachCauseIsNamed(t *testing.T) {
 	}
 }
 
+// Partitions do not wait for an informer that is new, since nobody can read from it yet.
+func TestCacheThatDoesNotStartIsNamed(t *testing.T) {
+	for _, how := range []impairment{hungWatches, slowLists} {
+		for from, to := range map[v1alpha1.Cache]v1alpha1.Cache{v1alpha1.CacheShare: v1alpha1.CacheWhole, v1alpha1.CacheWhole: v1alpha1.CacheShare} {
+			t.Run(string(how)+" for "+string(to), func(t *testing.T) {
+				t.Parallel()
+				inWorld(t, 1, func(w *world) {
+					w.edit(func(spec *v1alpha1.ControllerRingSpec) { spec.Cache = from })
+					w.start(2)
+					w.runFor(2 * tick)
+					w.shards[0].impair(how, 2*longestSilence)
+					w.lasts(2 * longestSilence)
+					w.edit(func(spec *v1alpha1.ControllerRingSpec) { spec.Cache = to })
+					if w.runFor(2 * lease); w.serving().Reason != "CacheStuck" || !strings.Contains(w.serving().Message, "shard-0") {
+						w.fail("Serving is %+v", w.serving())
+					}
+					w.comeToRest()
+				}).mustPass(t)
+			})
+		}
+	}
+}
+
 // Only the want of bookmarks shows it, so it takes longer than the rule of the schedules allows.
 func TestSilentWatchIsNamed(t *testing.T) {
 	inWorld(t, 1, func(w *world) {
