@@ -162,7 +162,7 @@ func TestConvergesStaysPutAndIsDeterministic(t *testing.T) {
 		}
 
 		r := run()
-		before, objectsBefore := r.counts(), r.busiest(&r.objects)
+		before, objectsBefore := r.counts(), r.fullest()
 		// At rest is longer without a move than a round can wait for its samples.
 		for quiet := 0; quiet < 8; quiet++ {
 			moves := r.moves

@@ -35,7 +35,7 @@ type ring struct {
 	// since is when each shard's partitions last changed.
 	since []int
 	moves int
-	// largest is the largest share of objects or partitions that any shard has had at rest, against its weight's.
+	// largest is the most that fullest has been at rest.
 	largest float64
 }
 
@@ -63,7 +63,7 @@ func (r *ring) pass(seconds int) {
 		rows := planner.Next(r.in).Rows
 		r.Observe(time.Unix(int64(r.seconds), 0), r.in.Members)
 		if slices.EqualFunc(rows, r.in.Members, func(row protocol.Row, m planner.Member) bool { return row == m.Row }) {
-			r.largest = max(r.largest, r.busiest(&r.objects))
+			r.largest = max(r.largest, r.fullest())
 			if rows = r.Round(&r.in); rows == nil {
 				continue
 			}
@@ -127,6 +127,23 @@ func (r *ring) busiest(of *byPartition) (ratio float64) {
 	for i := 0; i < len(r.in.Members) && total > 0; i++ {
 		m := &r.in.Members[i]
 		ratio = max(ratio, of.sum(m.Row.Granted)/total*float64(weights)/float64(m.Report.WeightOrDefault()))
+	}
+	return ratio
+}
+
+// fullest is busiest for objects, as far as whole partitions allow: a shard that has none has no part, and
+// one that has a single one cannot have less.
+func (r *ring) fullest() (ratio float64) {
+	weights, total := 0, r.objects.sum(partition.First(r.in.Partitions))
+	for i := range r.in.Members {
+		if m := &r.in.Members[i]; !m.Row.Granted.Empty() {
+			weights += m.Report.WeightOrDefault()
+		}
+	}
+	for i := range r.in.Members {
+		if m := &r.in.Members[i]; m.Row.Granted.Len() > 1 && total > 0 {
+			ratio = max(ratio, r.objects.sum(m.Row.Granted)/total*float64(weights)/float64(m.Report.WeightOrDefault()))
+		}
 	}
 	return ratio
 }
