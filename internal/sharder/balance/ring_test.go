@@ -119,30 +119,24 @@ func (r *ring) noise(deviation float64) float64 {
 }
 
 // busiest returns the largest ratio of what a shard has of something to its weight's part of it.
-func (r *ring) busiest(of *byPartition) (ratio float64) {
-	weights, total := 0, of.sum(partition.First(r.in.Partitions))
-	for i := range r.in.Members {
-		weights += r.in.Members[i].Report.WeightOrDefault()
-	}
-	for i := 0; i < len(r.in.Members) && total > 0; i++ {
-		m := &r.in.Members[i]
-		ratio = max(ratio, of.sum(m.Row.Granted)/total*float64(weights)/float64(m.Report.WeightOrDefault()))
-	}
-	return ratio
-}
+func (r *ring) busiest(of *byPartition) float64 { return r.largestRatio(of, 0, 0) }
 
 // fullest is busiest for objects, as far as whole partitions allow: a shard that has none has no part, and
 // one that has a single one cannot have less.
-func (r *ring) fullest() (ratio float64) {
-	weights, total := 0, r.objects.sum(partition.First(r.in.Partitions))
+func (r *ring) fullest() float64 { return r.largestRatio(&r.objects, 1, 2) }
+
+// largestRatio divides something by weight among the shards with at least minToShare partitions, and
+// compares those with at least minToJudge to their part.
+func (r *ring) largestRatio(of *byPartition, minToShare, minToJudge int) (ratio float64) {
+	weights, total := 0, of.sum(partition.First(r.in.Partitions))
 	for i := range r.in.Members {
-		if m := &r.in.Members[i]; !m.Row.Granted.Empty() {
+		if m := &r.in.Members[i]; m.Row.Granted.Len() >= minToShare {
 			weights += m.Report.WeightOrDefault()
 		}
 	}
 	for i := range r.in.Members {
-		if m := &r.in.Members[i]; m.Row.Granted.Len() > 1 && total > 0 {
-			ratio = max(ratio, r.objects.sum(m.Row.Granted)/total*float64(weights)/float64(m.Report.WeightOrDefault()))
+		if m := &r.in.Members[i]; m.Row.Granted.Len() >= minToJudge && total > 0 {
+			ratio = max(ratio, of.sum(m.Row.Granted)/total*float64(weights)/float64(m.Report.WeightOrDefault()))
 		}
 	}
 	return ratio
