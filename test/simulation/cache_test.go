@@ -73,7 +73,7 @@ func (s *shard) passBarrier(gained partition.Set) {
 }
 
 func (s *shard) written() protocol.Written {
-	if !s.grant.Whole || s.version == 0 || s.w.sabotage == brokenAccount {
+	if s.version == 0 || s.w.sabotage == brokenAccount {
 		return ""
 	}
 	return protocol.Versions{resource: strconv.Itoa(s.version)}.Written()

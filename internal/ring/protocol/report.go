@@ -37,16 +37,24 @@ type Report struct {
 	// Whole says that the shard can work in a ring whose cache is Whole.
 	Whole bool `json:"whole,omitempty"`
 	// Written covers all that the shard has written or seen in the Accounted partitions of its row,
-	// and all that their earlier owners wrote. Both are empty unless the table is Whole.
+	// and all that their earlier owners wrote.
 	Written   Written       `json:"written,omitempty"`
 	Accounted partition.Set `json:"accounted,omitzero"`
 
 	// Serves is zero for a shard that does not say.
 	Serves Serves `json:"serves,omitzero"`
 	Health Health `json:"health,omitzero"`
+	Cached Cached `json:"cached,omitzero"`
 
 	// Version is that of Ringshard in the shard. It is for people, and nothing is decided by it.
 	Version string `json:"version,omitempty"`
+}
+
+// Cached is what a shard keeps in memory of the ring's resources. It is for people.
+type Cached struct {
+	Objects int64 `json:"objects"`
+	// Whole has a line, "Kind.group: cause", for each type that a shard of a Share ring holds whole.
+	Whole string `json:"whole,omitempty"`
 }
 
 // String returns the value of AnnotationReport.

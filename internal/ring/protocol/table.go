@@ -43,7 +43,7 @@ type Table struct {
 	PartitionBy    v1alpha1.PartitionBy
 	LeaseNamespace string
 	Settling       bool
-	// Whole is the mode that the shards work in. Written and Accounted are for that mode only.
+	// Whole is the mode that the shards work in.
 	Whole     bool
 	Written   Written
 	Accounted partition.Set

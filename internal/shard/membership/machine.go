@@ -268,7 +268,7 @@ func (m *Machine) follow(now time.Time) {
 // One that was not loaded here may have been left by a crash, which only its barrier makes up for.
 func (m *Machine) account(doubted partition.Set) {
 	var ours, stillReleasing partition.Set
-	if row := m.row(); row != nil && m.grant.Whole {
+	if row := m.row(); row != nil {
 		ours = row.Held()
 		if row.ReleasingSince == m.letGoSince && (!m.current.leaving || !m.held.Empty()) {
 			stillReleasing = row.Releasing
@@ -310,7 +310,7 @@ func (m *Machine) report() protocol.Report {
 		Version:      buildinfo.Version(),
 	}
 	report.Health.Fenced = m.grant.Fenced
-	if m.grant.Whole && len(m.progress.Written) <= protocol.MaxWritten {
+	if m.opts.Whole && len(m.progress.Written) <= protocol.MaxWritten {
 		report.Written, report.Accounted = m.progress.Written, m.accounted
 	}
 	if m.table.Serves(m.grant.Ring) {

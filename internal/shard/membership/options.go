@@ -30,7 +30,7 @@ type Options struct {
 	Weight int
 	// Pod is the pod whose status will show the end of this process, if any.
 	Pod string
-	// Whole says that the workload can work in a ring whose cache is Whole.
+	// Whole says that the workload can work in a ring whose cache is Whole, and keeps Progress.Written in either mode.
 	Whole bool
 	// Locked says that the shard may work only while the ring holds the leader lock: see SeeLock.
 	Locked bool

@@ -21,7 +21,7 @@ type Grant struct {
 	// can stay: a later Grant either lifts the fence, if nobody else can have held the partitions
 	// meanwhile, or takes them all away.
 	Fenced bool
-	// Whole is the ring's mode. Written and Accounted are the table's, for the barrier of that mode.
+	// Whole is the ring's mode. Written and Accounted are the table's, for the barrier.
 	Whole     bool
 	Written   protocol.Written
 	Accounted partition.Set
@@ -34,13 +34,14 @@ type Progress struct {
 	// Step is the most partitions that should be taken away at a time, or 0 for no limit. A workload
 	// that sets it goes on working after a stop, until its partitions have been revoked.
 	Step int
-	// Written covers every write whose work is no longer Busy. It is for a Whole ring only.
+	// Written covers every write whose work is no longer Busy.
 	Written protocol.Written
 	Serves  protocol.Serves
 	// Health goes out with the next renewal. Its Fenced is not the workload's to set.
 	Health protocol.Health
-	// Load also goes out with the next renewal. It is zero for a workload that cannot measure it.
-	Load protocol.Load
+	// Load and Cached also go out with the next renewal. They are zero for a workload that cannot measure them.
+	Load   protocol.Load
+	Cached protocol.Cached
 }
 
 // Standby marks a reason for not working that is no fault, so that the process counts as ready.

@@ -64,11 +64,9 @@ func (s workload) Progress() membership.Progress {
 	defer s.mu.Unlock()
 	progress := membership.Progress{Loading: s.grant.Partitions.Minus(s.holdings.Loaded()), Step: s.Step(), Serves: s.serves, Health: s.health, Load: s.load}
 	progress.Health.Measured, progress.Health.Leader = true, s.election.leadership()
-	if s.grant.Whole {
-		versions := s.written.versions()
-		s.router.Whole.Seen(versions)
-		progress.Written = versions.Written()
-	}
+	versions := s.written.versions()
+	s.router.Whole.Seen(versions)
+	progress.Written = versions.Written()
 	return progress
 }
 

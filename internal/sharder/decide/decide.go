@@ -100,7 +100,7 @@ func (r *Ring) plan(now time.Time) (next *protocol.Table, plan planner.Plan) {
 	next.Settling, next.Rows = false, plan.Rows
 	if flip {
 		next.Whole, next.Written, next.Accounted = !next.Whole, "", partition.Set{}
-	} else if next.Whole {
+	} else {
 		next.Written, next.Accounted = account(r.table, r.releases())
 	}
 	return next, plan
