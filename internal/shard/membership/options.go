@@ -32,6 +32,8 @@ type Options struct {
 	Pod string
 	// Whole says that the workload can work in a ring whose cache is Whole, and keeps Progress.Written in either mode.
 	Whole bool
+	// Offers says that the workload can decline a move: see Grant.Offered. Otherwise an offer is a plain revocation.
+	Offers bool
 	// Locked says that the shard may work only while the ring holds the leader lock: see SeeLock.
 	Locked bool
 }

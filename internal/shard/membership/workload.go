@@ -17,6 +17,14 @@ type Grant struct {
 	Ring *v1alpha1.ControllerRing
 	// Partitions are those to load and work on.
 	Partitions partition.Set
+	// Offered are those of them that the shard is asked to give up. The workload starts nothing new there,
+	// and yields each as soon as it is quiet. It is empty unless Options.Offers is set.
+	Offered partition.Set
+	// Pinned are those of them that were not yielded when their offer ran out. The workload works on in them.
+	Pinned partition.Set
+	// Stopping says that the process is shutting down. Nothing is offered or pinned then, and the workload cancels
+	// a partition's reconciles as soon as it is taken out of Partitions, but lets them write until they return.
+	Stopping bool
 	// Fenced says that the Lease could not be renewed in time. No work may start, but what is loaded
 	// can stay: a later Grant either lifts the fence, if nobody else can have held the partitions
 	// meanwhile, or takes them all away.
@@ -31,6 +39,15 @@ type Grant struct {
 type Progress struct {
 	// Loading are the granted partitions that are not ready for work yet.
 	Loading partition.Set
+	// Yielded are the offered partitions that the workload has closed for good. It yields none that the latest
+	// Grant does not offer, and lists each until a Grant has left it out of Partitions. From then on it drains as
+	// any other. What is not listed after an Assign that ended its offer is still open.
+	Yielded partition.Set
+	// Quiet are those of Grant.Pinned whose cause has gone.
+	Quiet partition.Set
+	// Pins is for people, and under 1,000 bytes: a line for each cause of a pin, with its count, its place
+	// in the code, and what would free it.
+	Pins string
 	// Step is the most partitions that should be taken away at a time, or 0 for no limit. A workload
 	// that sets it goes on working after a stop, until its partitions have been revoked.
 	Step int
@@ -61,7 +78,7 @@ type Workload interface {
 	// any: those outside it, and those inside it too while it is fenced. The workload calls
 	// Member.Wake when the set shrinks.
 	Busy() partition.Set
-	// Progress is asked at each Wake. The workload calls Member.Wake when Loading shrinks.
+	// Progress is asked at each Wake. The workload calls Member.Wake when Loading shrinks, or Yielded grows.
 	Progress() Progress
 	// Abort cancels the work that is running in the given partitions.
 	Abort(partition.Set)
