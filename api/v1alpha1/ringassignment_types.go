@@ -38,6 +38,13 @@ type ShardAssignment struct {
 	// +optional
 	Releasing string `json:"releasing,omitempty"`
 
+	// offered are those of releasing that the shard may decline to give up. The ones that it reports as
+	// pinned are granted to it again.
+	// +kubebuilder:validation:MaxLength=4096
+	// +kubebuilder:validation:Pattern=`^([0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*)?$`
+	// +optional
+	Offered string `json:"offered,omitempty"`
+
 	// releasingSince is the generation of the table that made the latest revocation. A report on
 	// an older generation frees nothing.
 	// +kubebuilder:validation:Minimum=0
@@ -100,7 +107,7 @@ type RingAssignmentSpec struct {
 	Cache Cache `json:"cache,omitempty"`
 
 	// written has, for each resource, a resource version that the next owner of a partition must have
-	// seen before it works, such as "configmaps=812,deployments.apps=790". It is for Whole only.
+	// seen before it works, such as "configmaps=812,deployments.apps=790".
 	// +kubebuilder:validation:MaxLength=4096
 	// +optional
 	Written string `json:"written,omitempty"`

@@ -219,7 +219,16 @@ type workload struct{ s *shard }
 
 func (workload) Ready() error { return nil }
 
-func (workload) Progress() membership.Progress { return membership.Progress{} }
+func (w workload) Progress() (progress membership.Progress) {
+	w.s.ring.locked(func() {
+		// No test starts work in a partition that is offered.
+		progress.Yielded, progress.Quiet = w.s.grant.Offered.Minus(w.s.running), w.s.grant.Pinned.Minus(w.s.running)
+		if !w.s.grant.Pinned.Empty() {
+			progress.Pins = "1 has a loop from main.go:42.\r\n1 has a retry\n"
+		}
+	})
+	return progress
+}
 
 func (w workload) Assign(grant membership.Grant) {
 	s, r := w.s, w.s.ring

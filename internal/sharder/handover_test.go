@@ -61,6 +61,25 @@ var _ = Describe("A graceful hand-over", func() {
 		Eventually(b.count).Should(Equal(8))
 	})
 
+	It("moves others in place of the partitions that a shard declines, and those once they are quiet", func() {
+		r := newRing(8)
+		a := r.startWith("shard", membership.Options{Name: "a", LeaseDuration: long, DrainTimeout: moment, Offers: true})
+		expectShares([]*shard{a}, 8)
+		a.work(partition.Of(6, 7))
+		b := r.start("b", long)
+		Eventually(b.open).Should(Equal(partition.Of(2, 3, 4, 5)))
+		Eventually(r.status).Should(And(HavePrefix("2/2 Balanced"), ContainSubstring("(2 on a). On a: 1 has a loop from main.go:42; 1 has a retry. Deleting")))
+		Expect(r.metrics()).To(And(HaveKeyWithValue("ringshard_ring_partitions_pinned", 2.0), HaveKeyWithValue("ringshard_ring_oldest_handover_seconds", 0.0)))
+
+		drain := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"annotations":{"ringshard.dev/drained":"a"}}}`))
+		Expect(cluster.Client.Patch(context.Background(), r.object(), drain)).To(Succeed())
+		Eventually(r.status).Should(HavePrefix("1/2 Pinned: 2 partitions should move"))
+		Expect(a.open()).To(Equal(partition.Of(6, 7)))
+		Expect(a.cancelled()).To(BeZero())
+		a.work(partition.Set{})
+		Eventually(b.count).Should(Equal(8))
+	})
+
 	It("moves each partition once in a rolling update", func() {
 		r := newRing(64)
 		old := []*shard{r.start("old-a", long), r.start("old-b", long), r.start("old-c", long)}

@@ -25,6 +25,8 @@ var gauges = []struct {
 		func(s *decide.Status) float64 { return float64(s.Moving) }},
 	{describe("partitions_unowned", "Partitions that have no shard, or one that has gone silent."),
 		func(s *decide.Status) float64 { return float64(s.Unowned) }},
+	{describe("partitions_pinned", "Held partitions that their shards have declined to give up, because they are not quiet."),
+		func(s *decide.Status) float64 { return float64(s.Pinned) }},
 	{describe("ready", "1 if the Ready condition is true for the ring's present spec."),
 		func(s *decide.Status) float64 { return oneIf(s.Ready) }},
 	{describe("serving", "1 if the Serving condition is true: every partition is served by a shard that keeps up."),

@@ -184,13 +184,11 @@ func describeTable(t *protocol.Table) string {
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "table %s of %s, generation %d, settling=%t", t.UID, t.RingUID, t.Generation, t.Settling)
-	if t.Whole {
-		fmt.Fprintf(&text, ", whole, [%s] accounted for by %q", t.Accounted, t.Written)
-	}
+	fmt.Fprintf(&text, ", whole=%t, [%s] accounted for by %q", t.Whole, t.Accounted, t.Written)
 	for _, row := range t.Rows {
 		fmt.Fprintf(&text, " | %s %s [%s]", row.Shard, row.LeaseUID, row.Granted)
 		if !row.Releasing.Empty() {
-			fmt.Fprintf(&text, " releasing [%s] since %d", row.Releasing, row.ReleasingSince)
+			fmt.Fprintf(&text, " releasing [%s] since %d, offered [%s]", row.Releasing, row.ReleasingSince, row.Offered)
 		}
 	}
 	return text.String()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
@@ -34,28 +35,40 @@ func (w *world) drain(shards ...string) {
 }
 
 func (s *shard) sample() protocol.Load {
-	if !s.w.balancing || !s.opts.Whole { // A shard that is too old for one is too old for the other.
+	if !s.w.balancing && s.w.looping.Empty() || !s.opts.Whole { // A shard that is too old for one is too old for the other.
 		return protocol.Load{}
 	}
 	load := protocol.Load{Sample: 1 + int64(s.w.now/time.Second), Partitions: s.grant.Partitions.Minus(s.loading)}
-	load.Busy = protocol.NumbersOf(load.Partitions, func(p int) uint64 {
-		if s.w.hot.Has(p) {
-			return 10_000
-		}
-		return 0
-	})
+	load.Busy, load.Objects = numbers(load.Partitions, s.w.hot, 10_000), numbers(load.Partitions, s.w.looping.Union(s.loops), 1)
 	return load
 }
 
+// numbers has n for the partitions in some, and zero for the others.
+func numbers(of, some partition.Set, n uint64) protocol.Numbers {
+	return protocol.NumbersOf(of, func(p int) uint64 {
+		if some.Has(p) {
+			return n
+		}
+		return 0
+	})
+}
+
 // unfair returns an error unless each share is within one partition of what the weights make it. Load may
-// have changed the shares of the rows that say so, and a limit those of unequal shards.
+// have changed the shares of the rows that say so, and a limit those of unequal shards. A shard that has only pins may have more.
 func (w *world) unfair(shares map[string]int, total int) error {
 	weight := func(name string) int { return (&protocol.Report{Weight: int32(w.weights[name])}).WeightOrDefault() }
-	weights := 0
-	for name := range shares {
-		weights += weight(name)
+	weights, full := 0, w.allPinned()
+	for name, n := range shares {
+		if full[name] {
+			total -= n
+		} else {
+			weights += weight(name)
+		}
 	}
 	for _, row := range w.api.table.Rows {
+		if full[row.Shard] {
+			continue
+		}
 		fair := float64(total*weight(row.Shard)) / float64(weights)
 		limited := w.api.ring.Spec.MaxPartitionsPerShard != nil && len(w.weights) > 0
 		if !row.Incoming.Empty() || row.Share == 0 && !limited && math.Abs(float64(shares[row.Shard])-fair) >= 1 {
@@ -63,4 +76,15 @@ func (w *world) unfair(shares map[string]int, total int) error {
 		}
 	}
 	return nil
+}
+
+// allPinned returns the shards that have partitions, and could give up none of them.
+func (w *world) allPinned() map[string]bool {
+	full := map[string]bool{}
+	for _, s := range w.running() {
+		if !s.grant.Pinned.Empty() && s.grant.Partitions.Minus(s.grant.Pinned.Intersect(s.loops)).Empty() {
+			full[s.opts.Name] = true
+		}
+	}
+	return full
 }

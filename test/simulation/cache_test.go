@@ -24,6 +24,7 @@ var cacheFaults = []fault{
 		if w.api.ring == nil {
 			return
 		}
+		w.recalled = true
 		ring := w.api.ring.DeepCopy()
 		ring.Generation++
 		ring.Spec.Cache = map[bool]v1alpha1.Cache{true: v1alpha1.CacheShare, false: v1alpha1.CacheWhole}[ring.Spec.Cache == v1alpha1.CacheWhole]
@@ -87,7 +88,7 @@ func (w *world) checkAccount(before, table *protocol.Table) {
 	for i := range table.Rows {
 		granted := table.Rows[i].Granted.Intersect(table.Accounted)
 		if row := before.Row(table.Rows[i].LeaseUID); row != nil {
-			granted = granted.Minus(row.Granted)
+			granted = granted.Minus(row.Granted).Minus(row.Offered) // What was declined has had no other owner.
 		}
 		for p := range granted.All() {
 			w.seen["accounted grant"]++

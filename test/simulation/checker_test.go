@@ -53,7 +53,7 @@ func (w *world) unbalanced() error {
 		return nil
 	}
 	shares := map[string]int{}
-	total := 0
+	total, pinned := 0, w.pinned()
 	for _, s := range w.shards {
 		if s.dead {
 			continue
@@ -67,6 +67,9 @@ func (w *world) unbalanced() error {
 		}
 		shares[s.opts.Name] += n // Of several processes of one name, all but one stand by.
 		total += n
+		if waiting := s.grant.Offered.Union(s.grant.Pinned.Minus(s.loops)); !waiting.Empty() {
+			return fmt.Errorf("%s has yet to answer for [%s]", s.name, waiting)
+		}
 	}
 	spec := w.api.ring.Spec
 	if len(shares) == 0 {
@@ -76,8 +79,14 @@ func (w *world) unbalanced() error {
 		return fmt.Errorf("the table is not in the mode %q", spec.Cache)
 	}
 	want, reason := int(spec.Partitions), decide.ReasonBalanced
-	if limit := spec.MaxPartitionsPerShard; limit != nil && len(shares)*int(*limit) < want {
-		want, reason = len(shares)*int(*limit), decide.ReasonTooFewShards
+	if limit := spec.MaxPartitionsPerShard; limit != nil {
+		room := len(shares) * int(*limit)
+		for name := range w.allPinned() {
+			room += max(0, shares[name]-int(*limit))
+		}
+		if room < want {
+			want, reason = room, decide.ReasonTooFewShards
+		}
 	}
 	if total != want {
 		return fmt.Errorf("%d partitions should be held, but the shares are %v", want, shares)
@@ -86,7 +95,7 @@ func (w *world) unbalanced() error {
 		return err
 	}
 	for _, s := range w.sharders {
-		if got := s.status; got == nil || got.Reason != reason || got.Held != want || got.Unowned != int(spec.Partitions)-want ||
+		if got := s.status; got == nil || got.Reason != reason && (got.Reason != decide.ReasonPinned || pinned == 0) || got.Pinned != pinned || got.Held != want || got.Unowned != int(spec.Partitions)-want ||
 			got.Shards != len(shares) || got.AvailableShards != len(shares) {
 			return fmt.Errorf("with %d partitions held by %d shards, %s has the status %+v", want, len(shares), s.name, got)
 		}

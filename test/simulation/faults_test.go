@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
@@ -19,9 +20,12 @@ type setup struct {
 	// evidence puts the shards in pods. balancing gives them load and weights, and drains some.
 	evidence, balancing bool
 	weights             map[string]int
-	lossRate            float64
-	faults              []fault
-	stepSizes           []int
+	// offers is the share of shards that can decline a move. In looping, each that opens one starts background work.
+	offers    float64
+	looping   partition.Set
+	lossRate  float64
+	faults    []fault
+	stepSizes []int
 }
 
 var shardNames = []string{"s-1", "s-11", "s-2", "s-3", "s-4"}
@@ -166,6 +170,10 @@ func (w *world) chooseFaults() {
 	if w.balancing = w.chance(0.3); w.balancing {
 		w.weights = pick(w, nil, map[string]int{shardNames[1]: 10, shardNames[2]: 250})
 		all = slices.Concat(all, balanceFaults, balanceFaults)
+	}
+	if w.offers = pick(w, 0, 0.7, 1, 1); w.offers > 0 {
+		all = slices.Concat(all, offerFaults, offerFaults)
+		w.looping = pick(w, partition.Set{}, partition.Set{}, partition.Of(0, 2, 7, 12, 15, 40, 41, 60), partition.First(61))
 	}
 	for len(w.faults) == 0 {
 		w.faults = slices.DeleteFunc(slices.Clone(all), func(fault) bool { return w.chance(0.45) })

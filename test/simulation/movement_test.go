@@ -129,7 +129,7 @@ func TestMovement(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			for seed := range uint64(10) {
+			for seed := range uint64(20) {
 				w := restingRing(seed, false)
 				if story(w); w.violation != nil {
 					w = restingRing(seed, true)
@@ -141,14 +141,21 @@ func TestMovement(t *testing.T) {
 	}
 }
 
-// restingRing returns three shards that have long had 20 partitions each.
-func restingRing(seed uint64, tracing bool) *world {
+func emptyRing(seed uint64, tracing bool) *world {
 	w := newWorld(seed, tracing)
 	w.api.setRing(&v1alpha1.ControllerRing{
 		ObjectMeta: metav1.ObjectMeta{Name: ringName, UID: "R"},
 		Spec:       v1alpha1.ControllerRingSpec{LeaseNamespace: namespace, Partitions: 60, RebalanceDelay: &metav1.Duration{Duration: 5 * time.Second}},
 	})
 	w.startSharder()
+	return w
+}
+
+// restingRing returns three shards that have long had 20 partitions each. For odd seeds they could decline a move,
+// which must cost no time.
+func restingRing(seed uint64, tracing bool) *world {
+	w := emptyRing(seed, tracing)
+	w.offers = float64(seed % 2)
 	for _, name := range shardNames[:3] {
 		w.startShard(name)
 	}

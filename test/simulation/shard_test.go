@@ -36,6 +36,10 @@ const (
 	brokenAccount
 	// brokenMode takes its mode from the ring, and not from the table.
 	brokenMode
+	// These three yield a partition in spite of a reconcile, a retry or background work.
+	ignoredReconcile
+	ignoredRetry
+	ignoredLoop
 	// trustedDeletion and trustedStatus are the sharder's. It takes a deleted pod, or any terminated
 	// container in it, for the end of the shard.
 	trustedDeletion
@@ -50,6 +54,10 @@ type shard struct {
 	ringWatch, tableWatch *stream
 	stopping              bool
 
+	seenRing  *v1alpha1.ControllerRing
+	seenTable *protocol.Table
+
+	unrest
 	grant membership.Grant
 	jobs  []*job
 	// stepSize is the step that it asks for. Only a shard that asks for one takes time to load.
@@ -83,6 +91,7 @@ func (w *world) startShard(name string) *shard {
 		s.stepSize = pick(w, w.stepSizes...)
 	}
 	s.opts.Whole, s.opts.Locked = !w.faulty || !w.chance(w.oldShards), w.locked
+	s.opts.Offers = s.opts.Whole && w.offers > 0 && w.chance(w.offers)
 	if w.locked {
 		s.lock = leaderlock.NewMachine(ringIdentity, s.opts.LeaseDuration)
 		w.after(0, &s.process, s.holdLock)
@@ -98,12 +107,12 @@ func (w *world) startShard(name string) *shard {
 
 func (s *shard) sendRing() {
 	ring := s.w.api.ring
-	s.ringWatch.send(func() { s.machine.SeeRing(ring); s.decide() })
+	s.ringWatch.send(func() { s.seenRing = ring; s.machine.SeeRing(ring); s.decide() })
 }
 
 func (s *shard) sendTable() {
 	table := s.w.api.table
-	s.tableWatch.send(func() { s.machine.SeeTable(table); s.decide() })
+	s.tableWatch.send(func() { s.seenTable = table; s.machine.SeeTable(table); s.decide() })
 }
 
 func (s *shard) decide() {
@@ -166,22 +175,29 @@ func (s *shard) Assign(grant membership.Grant) {
 	if w.sabotage == brokenMode && grant.Ring != nil {
 		grant.Whole = grant.Ring.Spec.Cache == v1alpha1.CacheWhole
 	}
-	if w.tracing && (grant.Partitions != s.grant.Partitions || grant.Fenced != s.grant.Fenced) {
-		w.logf(s.name, "is assigned [%s] fenced=%t", grant.Partitions, grant.Fenced)
+	if was := &s.grant; w.tracing && (grant.Partitions != was.Partitions || grant.Fenced != was.Fenced || grant.Offered != was.Offered || grant.Pinned != was.Pinned) {
+		w.logf(s.name, "is assigned [%s] offered [%s] pinned [%s] fenced=%t", grant.Partitions, grant.Offered, grant.Pinned, grant.Fenced)
 	}
 	s.inspect(grant)
-	// The worst moment for a reconcile to have started is just before its partition is taken away.
+	// The worst moment for a reconcile to have started is just before its partition is offered or taken away.
 	lost := s.grant.Partitions.Minus(grant.Partitions)
 	if grant.Fenced {
 		lost = s.grant.Partitions
 	}
 	if w.faulty && !s.grant.Fenced {
-		for p := range lost.All() {
+		for p := range lost.Union(grant.Offered).Minus(s.grant.Offered).Minus(s.yielded).All() {
 			if len(s.jobs) < 3 && w.chance(0.4) {
-				s.startJob(p)
+				s.runJob(p, w.upTo(pick(w, lease/100, lease/100, lease/5, lease/5, 2*lease)))
 			}
 		}
 	}
+	// And the worst for a partition to become quiet is just before its offer ends.
+	if ending := s.grant.Offered.Minus(grant.Offered).Minus(s.yielded).Intersect(grant.Partitions); w.faulty && !ending.Empty() && w.chance(0.3) {
+		w.count(s.name, "yield at the last moment")
+		s.retries = s.retries.Minus(ending)
+		s.yield()
+	}
+	s.inspectOffers(grant)
 	if fault := s.onLoss; fault != nil && !lost.Empty() {
 		s.onLoss = nil
 		fault()
@@ -192,13 +208,16 @@ func (s *shard) Assign(grant membership.Grant) {
 	gained := grant.Partitions.Minus(s.grant.Partitions)
 	w.seen[gain] += gained.Len()
 	s.grant = grant
+	s.yield()
 	s.passBarrier(gained)
 	for p := range gained.All() {
 		if s.stepSize == 0 && s.machine.Writable(s.clock()) {
 			s.version = w.write(p)
 		}
 	}
-	if s.stepSize > 0 && !gained.Empty() {
+	if s.stepSize == 0 {
+		s.opened(gained)
+	} else if !gained.Empty() {
 		s.load(gained)
 	}
 }
@@ -229,6 +248,7 @@ func (s *shard) load(set partition.Set) {
 	s.loading = s.loading.Union(set)
 	s.w.after(takes, &s.process, func() {
 		s.loading = s.loading.Minus(set)
+		s.opened(set.Intersect(s.startable()))
 		for p := range set.Intersect(s.grant.Partitions).All() {
 			if s.machine.Writable(s.clock()) {
 				s.version = s.w.write(p)
@@ -239,14 +259,15 @@ func (s *shard) load(set partition.Set) {
 }
 
 func (s *shard) Progress() membership.Progress {
-	return membership.Progress{Loading: s.loading.Intersect(s.grant.Partitions), Step: s.stepSize, Written: s.written(), Load: s.sample()}
+	progress := membership.Progress{Loading: s.loading.Intersect(s.grant.Partitions), Step: s.stepSize, Written: s.written(), Load: s.sample()}
+	s.answer(&progress)
+	return progress
 }
 
-func (s *shard) startJob(p int) {
+func (s *shard) runJob(p int, takes time.Duration) {
 	w := s.w
 	j := &job{partition: p, deaf: w.chance(0.2)}
 	s.jobs = append(s.jobs, j)
-	takes := w.upTo(pick(w, lease/100, lease/100, lease/5, lease/5, 2*lease))
 	w.logf(s.name, "reconciles in %d for %s, deaf=%t", p, takes, j.deaf)
 	w.after(takes, &s.process, func() { s.endJob(j) })
 }
@@ -274,7 +295,7 @@ func (s *shard) endJob(j *job) {
 	}
 	s.jobs = slices.Delete(s.jobs, i, i+1)
 	w.logf(s.name, "ends a reconcile in %d", j.partition)
-	s.decide()
+	s.calmDown()
 }
 
 func (s *shard) running() (set partition.Set) {
@@ -296,6 +317,7 @@ func (s *shard) Busy() partition.Set {
 }
 
 func (s *shard) Abort(set partition.Set) {
+	s.inspectAbort(set)
 	for _, j := range s.jobs {
 		if set.Has(j.partition) && !j.deaf {
 			s.w.after(s.w.latency(), &s.process, func() { s.endJob(j) })

@@ -70,7 +70,8 @@ func simulate(seed uint64, broken sabotage, tracing bool) (*world, time.Duration
 		if err != nil || table != w.api.table {
 			restingSince, table = w.now, w.api.table
 		}
-		if restingSince-calm > recovery {
+		// Partitions may be offered one at a time, and each that is declined takes a drain timeout.
+		if restingSince-calm > recovery+time.Duration(w.pinned())*lease {
 			w.fail("not at rest %s after the last fault: %v", recovery, err)
 		}
 		if w.now-restingSince >= lease && w.now-calm > longestSpell {
@@ -137,8 +138,9 @@ func TestSchedules(t *testing.T) {
 		"step of a leaver", "write in doubt", "exit with work hanging", "ShardLeft", "ShardDied", "ShardEvicted", "ShardLeaseLost",
 		"mode changed", "accounted grant", "lock taken from a leader", "lock taken from the ring",
 		"eviction on evidence", "late evidence", "stale evidence", "move for load",
+		"pin", "pin lifted", "fence during an offer", "yield at the last moment",
 	}
-	for _, f := range slices.Concat(commonFaults, leaseFaults, cacheFaults, lockFaults, evidenceFaults, balanceFaults, []fault{tableFault, ringFault}) {
+	for _, f := range slices.Concat(commonFaults, leaseFaults, cacheFaults, lockFaults, evidenceFaults, balanceFaults, offerFaults, []fault{tableFault, ringFault}) {
 		want = append(want, f.name)
 	}
 	for _, what := range want {
@@ -153,14 +155,17 @@ func TestCheckerCatchesSabotage(t *testing.T) {
 		broken sabotage
 		want   string
 	}{
-		"drain":          {brokenDrain, overlap},
-		"fence":          {brokenFence, overlap},
-		"write in doubt": {brokenDoubt, overlap},
-		"leader lock":    {brokenLock, besideLeader},
-		"account":        {brokenAccount, staleGrant},
-		"mode":           {brokenMode, mixedModes},
-		"deleted pod":    {trustedDeletion, overlap},
-		"stale status":   {trustedStatus, overlap},
+		"drain":           {brokenDrain, overlap},
+		"fence":           {brokenFence, overlap},
+		"write in doubt":  {brokenDoubt, overlap},
+		"leader lock":     {brokenLock, besideLeader},
+		"account":         {brokenAccount, staleGrant},
+		"mode":            {brokenMode, mixedModes},
+		"long reconcile":  {ignoredReconcile, cancelled},
+		"retry":           {ignoredRetry, dropped},
+		"background work": {ignoredLoop, doubled},
+		"deleted pod":     {trustedDeletion, overlap},
+		"stale status":    {trustedStatus, overlap},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for seed := range uint64(3000) {

@@ -43,6 +43,9 @@ type world struct {
 	revision  int
 	lastWrite [partition.Max]int
 
+	// recalled says that the ring's cache has been changed.
+	recalled bool
+
 	// faulty is true until the faults stop. downUntil is when the API server is back.
 	faulty    bool
 	downUntil time.Duration

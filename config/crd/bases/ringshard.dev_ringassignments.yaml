@@ -140,6 +140,13 @@ spec:
                       maxLength: 253
                       minLength: 1
                       type: string
+                    offered:
+                      description: |-
+                        offered are those of releasing that the shard may decline to give up. The ones that it reports as
+                        pinned are granted to it again.
+                      maxLength: 4096
+                      pattern: ^([0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*)?$
+                      type: string
                     releasing:
                       description: releasing are the partitions that were revoked,
                         and that the shard has not yet reported free.
@@ -172,7 +179,7 @@ spec:
               written:
                 description: |-
                   written has, for each resource, a resource version that the next owner of a partition must have
-                  seen before it works, such as "configmaps=812,deployments.apps=790". It is for Whole only.
+                  seen before it works, such as "configmaps=812,deployments.apps=790".
                 maxLength: 4096
                 type: string
             required:

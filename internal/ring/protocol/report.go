@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -27,6 +29,12 @@ type Report struct {
 	DrainSeconds int32 `json:"drainSeconds"`
 	// Leaving asks the sharder to revoke everything.
 	Leaving bool `json:"leaving,omitempty"`
+
+	// Offers says that the shard can decline a move. Pinned are the held partitions for which it has, and Pins
+	// says why, for people.
+	Offers bool          `json:"offers,omitempty"`
+	Pinned partition.Set `json:"pinned,omitzero"`
+	Pins   string        `json:"pins,omitempty"`
 
 	// Weight scales the shard's share. Zero means DefaultWeight.
 	Weight int32 `json:"weight,omitempty"`
@@ -97,6 +105,23 @@ func (r *Report) Freed(table types.UID, row *Row) partition.Set {
 		return partition.Set{}
 	}
 	return row.Releasing.Minus(r.Held)
+}
+
+// Declined returns the partitions of the row that the report pins, and that nothing forces to move.
+func (r *Report) Declined(table types.UID, row *Row) partition.Set {
+	if r.Table != table || r.Leaving {
+		return partition.Set{}
+	}
+	return r.Pinned.Intersect(r.Held).Intersect(row.Granted.Union(row.Offered))
+}
+
+// WhyPinned returns Pins as one line of bounded length.
+func (r *Report) WhyPinned() string {
+	lines := strings.FieldsFunc(r.Pins, func(c rune) bool { return c == '\n' || c == '\r' })
+	for i, line := range lines {
+		lines[i] = strings.TrimSuffix(strings.TrimSpace(line), ".")
+	}
+	return fmt.Sprintf("%.1000s", cmp.Or(strings.Join(lines, "; "), "no cause is reported"))
 }
 
 // Untaken returns the partitions that the row grants and that the report does not hold yet.

@@ -22,6 +22,8 @@ type Row struct {
 	LeaseDuration      time.Duration
 	Granted, Releasing partition.Set
 	ReleasingSince     int64
+	// Offered are those of Releasing that the shard may decline to give up.
+	Offered partition.Set
 	// Share and Incoming are what balancing by load has decided. They give the shard no right.
 	Share    int
 	Incoming partition.Set
@@ -108,6 +110,8 @@ func ParseTable(obj *v1alpha1.RingAssignment) *Table {
 			Granted: granted, Releasing: releasing, ReleasingSince: shard.ReleasingSince, Share: int(shard.Share),
 		}
 		t.Rows[i].Incoming, _ = partition.Parse(shard.Incoming) // None is the safe reading.
+		offered, _ := partition.Parse(shard.Offered)
+		t.Rows[i].Offered = offered.Intersect(releasing)
 		held := t.Rows[i].Held()
 		err := errors.Join(grantedErr, releasingErr)
 		switch {
@@ -150,7 +154,7 @@ func (t *Table) Object() *v1alpha1.RingAssignment {
 		obj.Spec.Shards = append(obj.Spec.Shards, v1alpha1.ShardAssignment{
 			Name: row.Shard, LeaseUID: row.LeaseUID, LeaseDurationSeconds: int32(row.LeaseDuration / time.Second),
 			Granted: row.Granted.String(), Releasing: row.Releasing.String(), ReleasingSince: row.ReleasingSince,
-			Share: int32(row.Share), Incoming: row.Incoming.String(),
+			Offered: row.Offered.String(), Share: int32(row.Share), Incoming: row.Incoming.String(),
 		})
 	}
 	return obj

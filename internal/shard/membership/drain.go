@@ -9,28 +9,33 @@ import (
 	"github.com/ringshard/ringshard/internal/ring/partition"
 )
 
-// drains are the busy partitions, grouped by when they stopped being allowed work.
+// drains are partitions in which nothing new may start, grouped by when that began.
 type drains []drain
 
 type drain struct {
 	partitions partition.Set
 	began      time.Time
-	// until is when the work is cancelled or, once it has been, when the shard gives up.
+	// until is when an offer runs out, when work is cancelled or, once it has been, when the shard gives up.
 	until   time.Time
 	aborted bool
 }
 
+// follow keeps exactly the partitions of the set, and starts the time of those that are new.
+func (ds *drains) follow(now time.Time, set partition.Set, timeout time.Duration) {
+	for i := range *ds {
+		d := &(*ds)[i]
+		d.partitions = d.partitions.Intersect(set)
+		set = set.Minus(d.partitions)
+	}
+	*ds = slices.DeleteFunc(*ds, func(d drain) bool { return d.partitions.Empty() })
+	if !set.Empty() {
+		*ds = append(*ds, drain{partitions: set, began: now, until: now.Add(timeout)})
+	}
+}
+
 // drain times the work that is left in the busy partitions.
 func (m *Machine) drain(now time.Time, busy partition.Set) {
-	for i := range m.drains {
-		d := &m.drains[i]
-		d.partitions = d.partitions.Intersect(busy)
-		busy = busy.Minus(d.partitions)
-	}
-	m.drains = slices.DeleteFunc(m.drains, func(d drain) bool { return d.partitions.Empty() })
-	if !busy.Empty() {
-		m.drains = append(m.drains, drain{partitions: busy, began: now, until: now.Add(m.opts.DrainTimeout)})
-	}
+	m.drains.follow(now, busy, m.opts.DrainTimeout)
 	for i := range m.drains {
 		d := &m.drains[i]
 		switch {

@@ -18,6 +18,7 @@ type journal struct {
 
 	lease   types.UID
 	granted partition.Set
+	pinned  partition.Set
 	fences  int
 	waiting string
 }
@@ -46,6 +47,10 @@ func (j *journal) note(m *Machine, waiting error) {
 		j.log.Info("Partitions changed", "count", granted.Len(), "gained", granted.Minus(j.granted).String(), "lost", j.granted.Minus(granted).String())
 		j.granted = granted
 	}
+	if added := m.grant.Pinned.Minus(j.pinned); !added.Empty() {
+		j.log.Info("Declined to give up partitions that are not quiet", "partitions", added.String(), "cause", m.progress.Pins)
+	}
+	j.pinned = m.grant.Pinned
 	switch {
 	case waiting == nil:
 		j.waiting = ""

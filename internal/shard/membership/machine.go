@@ -33,6 +33,7 @@ type Machine struct {
 	grant    Grant
 	held     partition.Set
 	progress Progress
+	offers   drains
 	drains   drains
 	doubts   doubts
 	fences   int
@@ -230,9 +231,8 @@ func (m *Machine) inOtherMode() bool {
 // the doubts after Busy, so no work can slip between them.
 func (m *Machine) follow(now time.Time) {
 	granted, otherMode := m.granted(now), m.inOtherMode()
+	m.narrow(now, granted)
 	next := m.grant
-	next.Partitions = next.Partitions.Intersect(granted)
-	m.assign(next)
 
 	busy := m.workload.Busy()
 	doubted := m.doubts.collect(now, m.held, protocol.DoubtWait(m.opts.LeaseDuration))
@@ -244,7 +244,9 @@ func (m *Machine) follow(now time.Time) {
 		next.Fenced = false
 	}
 	if !next.Fenced && m.covered(now) {
-		next.Partitions = granted
+		if !m.current.leaving {
+			next.Partitions = next.Partitions.Union(granted)
+		}
 		if until, deadline := m.writableUntil.Load(), m.deadline(); until == nil || !until.Equal(deadline) {
 			m.writableUntil.Store(new(deadline))
 		}
@@ -304,6 +306,9 @@ func (m *Machine) report() protocol.Report {
 		Step:         int32(m.progress.Step),
 		DrainSeconds: int32((m.opts.DrainTimeout + time.Second - 1) / time.Second),
 		Leaving:      m.current != nil && m.current.leaving,
+		Offers:       m.opts.Offers,
+		Pinned:       m.grant.Pinned,
+		Pins:         m.progress.Pins,
 		Whole:        m.opts.Whole,
 		Serves:       m.progress.Serves,
 		Health:       m.progress.Health,

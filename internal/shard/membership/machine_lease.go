@@ -139,8 +139,10 @@ func (m *Machine) renew(now time.Time) *Request {
 	}
 	if m.hasNews() {
 		soon := t.renewed.Add(reportGap)
-		if n := len(m.drains); n > 0 {
-			soon = slices.MaxFunc([]time.Time{soon, m.drains[n-1].began.Add(drainGrace)}, time.Time.Compare)
+		for _, ds := range []drains{m.offers, m.drains} {
+			if n := len(ds); n > 0 {
+				soon = slices.MaxFunc([]time.Time{soon, ds[n-1].began.Add(drainGrace)}, time.Time.Compare)
+			}
 		}
 		due = slices.MinFunc([]time.Time{due, soon}, time.Time.Compare)
 	}
@@ -162,7 +164,7 @@ func (m *Machine) hasNews() bool {
 	if row := m.row(); row != nil && written.Generation < row.ReleasingSince {
 		return true
 	}
-	written.Generation, written.Step = report.Generation, report.Step
+	written.Generation, written.Step, written.Pins = report.Generation, report.Step, report.Pins
 	written.Written, written.Accounted = report.Written, report.Accounted
 	written.Health.Cache, written.Health.Queue = report.Health.Cache, report.Health.Queue
 	written.Weight, written.Pod, written.Load, written.Cached = report.Weight, report.Pod, report.Load, report.Cached

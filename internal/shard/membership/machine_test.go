@@ -29,14 +29,17 @@ type bench struct {
 	running, aborted partition.Set
 	loading          partition.Set
 	step             int
+	yielded          partition.Set
 }
 
 func (b *bench) Ready() error            { return b.notReady }
-func (b *bench) Assign(g Grant)          { b.assigned = g }
 func (b *bench) Abort(set partition.Set) { b.aborted = b.aborted.Union(set.Intersect(b.running)) }
 func (b *bench) Progress() Progress {
-	return Progress{Loading: b.loading.Intersect(b.assigned.Partitions), Step: b.step}
+	b.yielded = b.yielded.Union(b.assigned.Offered.Minus(b.running))
+	return Progress{Loading: b.loading.Intersect(b.assigned.Partitions), Step: b.step, Yielded: b.yielded, Quiet: b.assigned.Pinned.Minus(b.running)}
 }
+
+func (b *bench) Assign(g Grant) { b.assigned, b.yielded = g, b.yielded.Intersect(g.Partitions) }
 
 func (b *bench) Busy() partition.Set {
 	if b.assigned.Fenced {
@@ -52,14 +55,16 @@ var testRing = &v1alpha1.ControllerRing{
 
 func newBench() *bench {
 	b := &bench{now: time.Unix(1000, 0)}
-	b.Machine = NewMachine(Options{Ring: "r", Name: "a", LeaseDuration: DefaultLeaseDuration, DrainTimeout: DefaultDrainTimeout}, "p", b)
+	b.Machine = NewMachine(Options{Ring: "r", Name: "a", LeaseDuration: DefaultLeaseDuration, DrainTimeout: DefaultDrainTimeout, Offers: true}, "p", b)
 	b.SeeRing(testRing)
 	return b
 }
 
-func (b *bench) give(set partition.Set) {
+func (b *bench) give(set partition.Set) { b.offer(set, partition.Set{}) }
+
+func (b *bench) offer(granted, offered partition.Set) {
 	table := protocol.NewTable(testRing)
-	table.UID, table.Generation, table.Rows = "t", 1, []protocol.Row{{LeaseUID: "lease", Granted: set}}
+	table.UID, table.Generation, table.Rows = "t", 1, []protocol.Row{{LeaseUID: "lease", Granted: granted, Releasing: offered, Offered: offered}}
 	if b.table != nil {
 		table.Generation += b.table.Generation
 	}
@@ -101,6 +106,37 @@ func TestMachine(t *testing.T) {
 			check(b.aborted == one && !b.last.Finished && b.Writable(b.now), "cancels it, and goes on renewing")
 			b.pass(time.Second)
 			check(b.last.Err != nil && !b.Writable(b.now) && !b.stored.Ended(), "gives up without releasing")
+		},
+		"an offer that is declined": func(b *bench, check func(bool, string)) {
+			b.offer(partition.Set{}, all)
+			check(b.stored.Report.Held == one && b.assigned.Offered == one, "frees at once what is quiet")
+			b.pass(10 * time.Second)
+			check(b.assigned == Grant{Ring: testRing, Partitions: one, Pinned: one} && b.stored.Report.Pinned == one, "pins the rest")
+			b.pass(time.Minute)
+			check(b.aborted.Empty() && b.Writable(b.now), "and works on in it, with no sharder")
+			b.running = partition.Set{}
+			b.pass(time.Minute)
+			check(b.stored.Report.Pinned == one, "keeps the pin until the table has answered it")
+			b.give(one)
+			check(b.stored.Report.Pinned.Empty() && b.assigned.Partitions == one, "and then lifts it")
+		},
+		"an offer of what the shard has freed": func(b *bench, check func(bool, string)) {
+			b.give(one)
+			b.offer(partition.Set{}, all)
+			check(b.assigned.Partitions == one, "takes nothing up, since another may have had it in a skipped table")
+		},
+		"an offer to a workload that cannot decline": func(b *bench, check func(bool, string)) {
+			b.opts.Offers = false
+			b.offer(partition.Set{}, all)
+			b.pass(10 * time.Second)
+			check(b.assigned.Partitions.Empty() && b.aborted == one, "is a revocation")
+		},
+		"a stop with a pin": func(b *bench, check func(bool, string)) {
+			b.offer(partition.Set{}, all)
+			b.pass(10 * time.Second)
+			b.Stop()
+			b.pass(10 * time.Second)
+			check(b.assigned == Grant{Ring: testRing, Stopping: true} && b.aborted == one && b.stored.Report.Pinned.Empty(), "is forced")
 		},
 		"a fence": func(b *bench, check func(bool, string)) {
 			check(b.Writable(b.now.Add(9*time.Second)) && !b.Writable(b.now.Add(10*time.Second)), "needs no Decide to run out")
@@ -233,9 +269,13 @@ func TestReportNeverHidesWork(t *testing.T) {
 		b.give(partition.Set{})
 		t.Repeat(map[string]func(*rapid.T){
 			"grant": func(t *rapid.T) { b.give(sets.Draw(t, "set")) },
+			"offer": func(t *rapid.T) {
+				granted := sets.Draw(t, "granted")
+				b.offer(granted, sets.Draw(t, "offered").Minus(granted))
+			},
 			"start": func(t *rapid.T) {
 				if !b.assigned.Fenced {
-					b.running = b.running.Union(sets.Draw(t, "set").Intersect(b.assigned.Partitions))
+					b.running = b.running.Union(sets.Draw(t, "set").Intersect(b.assigned.Partitions).Minus(b.assigned.Offered))
 				}
 			},
 			"finish":  func(t *rapid.T) { b.running = b.running.Minus(sets.Draw(t, "set")) },

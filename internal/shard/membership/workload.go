@@ -46,7 +46,8 @@ type Progress struct {
 	// Quiet are those of Grant.Pinned whose cause has gone.
 	Quiet partition.Set
 	// Pins is for people, and under 1,000 bytes: a line for each cause of a pin, with its count, its place
-	// in the code, and what would free it.
+	// in the code, and what would free it. While Grant.Stopping it may name background work although nothing is
+	// pinned: the sharder then keeps the shard's partitions for its replacement.
 	Pins string
 	// Step is the most partitions that should be taken away at a time, or 0 for no limit. A workload
 	// that sets it goes on working after a stop, until its partitions have been revoked.

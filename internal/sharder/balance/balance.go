@@ -37,6 +37,7 @@ type Balancer struct {
 	moving bool
 	rounds rounds
 	tooHot partition.Set
+	stuck  partition.Set
 }
 
 // Observe takes the members' latest samples. It reports whether any shard has been at work lately, and so
@@ -61,13 +62,16 @@ func (b *Balancer) Observe(now time.Time, members []planner.Member) (working boo
 	}
 	b.rounds.follow(now, b.moving && !wasMoving)
 	if !working {
-		b.tooHot = partition.Set{}
+		b.tooHot, b.stuck = partition.Set{}, partition.Set{}
 	}
 	return working
 }
 
 // TooHot returns the partitions that each have more load than any shard should.
 func (b *Balancer) TooHot() partition.Set { return b.tooHot }
+
+// Stuck returns the pinned partitions of each shard that is overloaded by those alone.
+func (b *Balancer) Stuck() partition.Set { return b.stuck }
 
 // Round returns the rows that begin a round, or nil. It is for the input that was last observed, and
 // only if the planner leaves that as it is.
@@ -77,14 +81,15 @@ func (b *Balancer) Round(in *planner.Input) []protocol.Row {
 		return nil
 	}
 	b.fresh = false
-	v := newView(b, members, in.MaxPerShard)
-	b.tooHot = v.tooHot(v.work(min(samples, 2*fewestSamples), 0), b.tooHot)
+	v := newView(b, members, in)
+	work := v.work(min(samples, 2*fewestSamples), 0)
+	b.tooHot, b.stuck = v.tooHot(work, b.tooHot), v.stuck(work, b.stuck)
 	for n := b.rounds.samples(); n <= samples; n *= 2 {
-		loads, total, excess := v.imbalance(n)
-		if b.rounds.gaveUpOn(loads) {
+		im := v.imbalance(n)
+		if b.rounds.gaveUpOn(im) {
 			continue
 		}
-		if sets := v.better(n, total); sets != nil && b.rounds.allow(loads, excess) {
+		if sets := v.better(n, im.total); sets != nil && b.rounds.allow(im) {
 			return rowsOf(in, members, sets)
 		}
 	}
@@ -97,16 +102,16 @@ func (b *Balancer) takingPart(in *planner.Input) (members []*planner.Member, sam
 	samples = mostSamples
 	for i := range in.Members {
 		m := &in.Members[i]
-		unsteady := m.Role == planner.Newcomer || m.Role != planner.Active && !m.Row.Granted.Empty()
+		unsteady := m.Role == planner.Newcomer || m.Role != planner.Active && m.Row.Granted != m.Report.Declined(in.Table, &m.Row)
 		if unsteady || b.moving || !m.Row.Releasing.Empty() || !m.Report.Unopened(in.Table, &m.Row).Empty() {
 			return nil, 0
 		}
-		if s := b.series[m.Row.LeaseUID]; s != nil {
+		if s := b.series[m.Row.LeaseUID]; s != nil && m.Role == planner.Active {
 			members, samples = append(members, m), min(samples, len(s.samples))
 		}
 	}
 	if len(members) < 2 {
-		b.tooHot = partition.Set{}
+		b.tooHot, b.stuck = partition.Set{}, partition.Set{}
 		return nil, 0
 	}
 	return members, samples

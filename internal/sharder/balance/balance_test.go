@@ -100,7 +100,8 @@ func TestLargePartitionsAreNotPiledUp(t *testing.T) {
 	}
 }
 
-func TestLoadThatFollowsTheMovesIsNotChased(t *testing.T) {
+// It looks like one new hot spot after another, so it is not given up on.
+func TestLoadThatFollowsTheMovesIsChasedSlowly(t *testing.T) {
 	r := newRing(1, 1024, equals(2)...)
 	rounds := 0
 	for range 1800 {
@@ -111,7 +112,7 @@ func TestLoadThatFollowsTheMovesIsNotChased(t *testing.T) {
 			rounds++
 		}
 	}
-	if rounds == 0 || rounds > 2 {
+	if rounds == 0 || rounds > 4+1800/(64*samplePeriod) {
 		t.Errorf("%d rounds in half an hour", rounds)
 	}
 }
@@ -128,6 +129,59 @@ func TestAnImbalanceThatOnlyTurnsAroundIsLeftUntilTheLoadChanges(t *testing.T) {
 	r.heat(0.7, 10, 11)
 	if r.pass(60); r.busiest(&r.demand) != 1 {
 		t.Errorf("the busiest shard has %.2f times the mean", r.busiest(&r.demand))
+	}
+}
+
+func TestEachNewHotSpotIsSpread(t *testing.T) {
+	for name, c := range map[string]struct {
+		shards  []int
+		cooling bool
+	}{
+		"on the next shard":           {[]int{0, 1, 2, 0}, true},
+		"on the same shard":           {[]int{0, 0, 0, 0}, true},
+		"while the others remain hot": {[]int{0, 1, 2, 0}, false},
+	} {
+		r := newRing(1, 1024, equals(3)...)
+		r.jitter = 0.05
+		for spot, shard := range c.shards {
+			cold := slices.DeleteFunc(slices.Collect(r.in.Members[shard].Row.Granted.All()), func(p int) bool { return r.demand[p] > 0 })
+			if c.cooling {
+				r.demand = byPartition{}
+			}
+			r.heat(0.3, cold[10*spot:][:9]...)
+			for began := r.seconds; r.busiest(&r.demand) > 1.2 || r.moving; r.pass(1) {
+				if r.seconds-began > 120 {
+					t.Fatalf("%s: hot spot %d stays at %.2f times the mean", name, spot+1, r.busiest(&r.demand))
+				}
+			}
+		}
+	}
+}
+
+func TestLongReconcilesAreOfferedOnceAndLeftAlone(t *testing.T) {
+	installs := partition.Of(3, 50, 77, 120, 200, 300, 400, 500)
+	r := newRing(1, 1024, equals(2)...)
+	r.heat(1, slices.Collect(installs.All())...)
+	r.restless = installs
+	if r.pass(600); r.moves != 0 || r.offers > 2 || r.Stuck() != installs {
+		t.Fatalf("%d moves, %d offers, and [%s] stuck", r.moves, r.offers, r.Stuck())
+	}
+	// Now each ends after 55 s, and the next begins before an offer can come.
+	for range 60 {
+		r.in.Members[0].Report.Pinned = partition.Set{}
+		r.pass(55)
+	}
+	if r.moves != 0 || r.offers > 6 {
+		t.Errorf("%d moves and %d offers in an hour", r.moves, r.offers)
+	}
+}
+
+func TestLoadIsBalancedAroundPins(t *testing.T) {
+	r := newRing(1, 1024, equals(3)...)
+	r.heat(0.5, slices.Collect(partition.First(12).All())...)
+	r.restless = partition.Of(0, 2, 5, 9)
+	if r.pass(300); r.busiest(&r.demand) != 1 || r.moves != 8 || !r.Stuck().Empty() {
+		t.Errorf("the busiest shard has %.2f times the mean after %d moves, and [%s] are stuck", r.busiest(&r.demand), r.moves, r.Stuck())
 	}
 }
 

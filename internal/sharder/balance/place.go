@@ -28,7 +28,7 @@ func (b *byPartition) set(set partition.Set, numbers []float64) {
 
 // shard is a member that takes part in balancing.
 type shard struct {
-	granted partition.Set
+	granted, pinned partition.Set
 	// part is its part of the weights of all.
 	part          float64
 	maxPartitions int
@@ -49,7 +49,7 @@ type placement struct {
 	work, objects *byPartition
 	bins          []*bin
 	home, at      [partition.Max]*bin
-	// order has the partitions, the most loaded first.
+	// order has the partitions that can move, the most loaded first.
 	order []int
 	// budget is how many more may move.
 	budget int
@@ -83,20 +83,21 @@ func place(shards []shard, work, objects *byPartition) []partition.Set {
 
 func newPlacement(shards []shard, work, objects *byPartition) *placement {
 	pl := &placement{work: work, objects: objects}
-	var all partition.Set
+	var all, pinned partition.Set
 	for _, s := range shards {
-		all = all.Union(s.granted)
+		all, pinned = all.Union(s.granted), pinned.Union(s.pinned)
 	}
 	allWork, allObjects := work.sum(all), objects.sum(all)
 	for _, s := range shards {
 		b := &bin{shard: s, count: s.granted.Len(), objects: objects.sum(s.granted), load: work.sum(s.granted), fair: s.part * allWork}
 		b.goal, b.maxObjects = aim*b.fair, max(b.objects, math.Ceil(s.part*allObjects), planner.Spread*s.part*allObjects)
+		b.settled = work.sum(s.pinned)
 		for p := range s.granted.All() {
 			pl.home[p], pl.at[p] = b, b
 		}
 		pl.bins = append(pl.bins, b)
 	}
-	pl.order = slices.SortedFunc(all.All(), func(a, b int) int { return cmp.Or(cmp.Compare(work[b], work[a]), a-b) })
+	pl.order = slices.SortedFunc(all.Minus(pinned).All(), func(a, b int) int { return cmp.Or(cmp.Compare(work[b], work[a]), a-b) })
 	pl.budget = max(all.Len()/4, 8)
 	return pl
 }

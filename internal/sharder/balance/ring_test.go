@@ -32,6 +32,10 @@ type ring struct {
 	workers float64
 	silent  map[int]bool
 
+	// restless partitions are declined when they are offered. offers counts the tables that offer any partition.
+	restless partition.Set
+	offers   int
+
 	// since is when each shard's partitions last changed.
 	since []int
 	moves int
@@ -44,11 +48,11 @@ func newRing(seed uint64, partitions int, weights ...int32) *ring {
 	r.in = planner.Input{Table: "t", Generation: 1, Partitions: partitions, ByLoad: true}
 	for i, weight := range weights {
 		r.in.Members = append(r.in.Members, planner.Member{
-			Role: planner.Active, Row: protocol.Row{LeaseUID: types.UID(fmt.Sprint(i))}, Report: protocol.Report{Table: "t", Weight: weight},
+			Role: planner.Active, Row: protocol.Row{LeaseUID: types.UID(fmt.Sprint(i))}, Report: protocol.Report{Table: "t", Weight: weight, Offers: true},
 		})
 	}
 	r.pass(1)
-	r.moves = 0
+	r.moves, r.offers = 0, 0
 	return r
 }
 
@@ -70,7 +74,10 @@ func (r *ring) pass(seconds int) {
 		}
 		r.in.Generation++
 		for i, row := range rows {
-			r.moves += row.Granted.Minus(r.in.Members[i].Row.Granted).Len()
+			before := &r.in.Members[i].Row
+			if r.moves += row.Granted.Minus(before.Granted).Minus(r.in.Members[i].Report.Pinned).Len(); !row.Offered.Minus(before.Offered).Empty() {
+				r.offers++
+			}
 			r.in.Members[i].Row = row
 		}
 	}
@@ -81,7 +88,8 @@ func (r *ring) report(i int) {
 	if m.Report.Held != m.Row.Granted {
 		r.since[i] = r.seconds
 	}
-	m.Report.Generation, m.Report.Held = r.in.Generation, m.Row.Granted
+	m.Report.Pinned = m.Report.Pinned.Union(m.Row.Offered).Intersect(r.restless)
+	m.Report.Generation, m.Report.Held = r.in.Generation, m.Row.Granted.Union(m.Report.Pinned)
 	if r.silent[i] {
 		m.Report.Load = protocol.Load{}
 	}

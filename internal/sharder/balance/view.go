@@ -3,6 +3,8 @@ package balance
 import (
 	"math"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/sharder/planner"
 )
@@ -12,19 +14,22 @@ type view struct {
 	members []*planner.Member
 	series  []*series
 	shards  []shard
-	all     partition.Set
+	// pinned are those of all that cannot move.
+	all, pinned partition.Set
 	// largest is the largest part of any shard.
 	largest float64
 }
 
-func newView(b *Balancer, members []*planner.Member, maxPerShard int) *view {
+func newView(b *Balancer, members []*planner.Member, in *planner.Input) *view {
 	v, weights := &view{members: members}, 0
 	for _, m := range members {
 		weights += m.Report.WeightOrDefault()
 	}
-	for i, most := range planner.Bounds(members, maxPerShard) {
+	for i, most := range planner.Bounds(members, in.MaxPerShard) {
 		m := members[i]
 		s := shard{granted: m.Row.Granted, part: float64(m.Report.WeightOrDefault()) / float64(weights), maxPartitions: most}
+		s.pinned = m.Report.Declined(in.Table, &m.Row)
+		v.pinned = v.pinned.Union(s.pinned)
 		v.series, v.shards = append(v.series, b.series[m.Row.LeaseUID]), append(v.shards, s)
 		v.all, v.largest = v.all.Union(s.granted), max(v.largest, s.part)
 	}
@@ -49,17 +54,17 @@ func (v *view) objects() *byPartition {
 	return &objects
 }
 
-// imbalance returns the shards' loads over the last n samples, their sum, and the part of it that is above their fair parts.
-func (v *view) imbalance(n int) (loads imbalance, total, excess float64) {
+// imbalance goes by the last n samples.
+func (v *view) imbalance(n int) *imbalance {
+	im := &imbalance{shards: make(map[types.UID]float64, len(v.shards)), work: v.work(n, 0), pinned: v.pinned}
 	for _, s := range v.series {
-		total += s.mean(n)
+		im.total += s.mean(n)
 	}
-	loads = make(imbalance, len(v.shards))
-	for i := 0; i < len(v.shards) && total > 0; i++ {
-		part := v.series[i].mean(n) / total
-		loads[v.members[i].Row.LeaseUID], excess = part/v.shards[i].part, excess+max(0, part-v.shards[i].part)
+	for i := 0; i < len(v.shards) && im.total > 0; i++ {
+		part := v.series[i].mean(n) / im.total
+		im.shards[v.members[i].Row.LeaseUID], im.excess = part/v.shards[i].part, im.excess+max(0, part-v.shards[i].part)
 	}
-	return loads, total, excess
+	return im
 }
 
 // overloaded reports whether a shard is above the tolerance, and surely above the aim.
@@ -114,11 +119,25 @@ func (v *view) gain(sets []partition.Set, work *byPartition) (gain float64) {
 	return gain
 }
 
-// tooHot keeps a partition that was too hot before until it is well below the mark, so that the status is steady.
+// exceeds keeps a verdict from before until the load is well below the mark, so that the status is steady.
+func exceeds(load, fair float64, before bool) bool {
+	return load > max(tolerance*fair, fair+2*negligible) || before && load > fair+negligible
+}
+
+func (v *view) stuck(work *byPartition, before partition.Set) (stuck partition.Set) {
+	total := work.sum(v.all)
+	for _, s := range v.shards {
+		if exceeds(work.sum(s.pinned), s.part*total, !s.pinned.Intersect(before).Empty()) {
+			stuck = stuck.Union(s.pinned)
+		}
+	}
+	return stuck
+}
+
 func (v *view) tooHot(work *byPartition, before partition.Set) (hot partition.Set) {
 	fair := v.largest * work.sum(v.all)
 	for p := range v.all.All() {
-		if work[p] > max(tolerance*fair, fair+2*negligible) || before.Has(p) && work[p] > fair+negligible {
+		if exceeds(work[p], fair, before.Has(p)) {
 			hot.Add(p)
 		}
 	}

@@ -82,6 +82,7 @@ func (r *Ring) plan(now time.Time) (next *protocol.Table, plan planner.Plan) {
 	}
 
 	in.Overdue = !r.stepDue.IsZero() && !now.Before(r.stepDue)
+	r.expect(now, &in)
 	plan = planner.Next(in)
 	if plan.Later == 0 {
 		r.stepDue = time.Time{}

@@ -14,10 +14,7 @@ import (
 
 // assignRoles gives each member its role in the next plan.
 func (r *Ring) assignRoles(now time.Time) {
-	var delay time.Duration
-	if d := r.ring.Spec.RebalanceDelay; d != nil {
-		delay = d.Duration
-	}
+	delay := r.rebalanceDelay()
 	// A rollout waits for a leaver, and so its newcomer's delay must not run out meanwhile.
 	if slices.ContainsFunc(r.leases.Members(), stopping) {
 		r.lastStopping = now
@@ -48,6 +45,13 @@ func (r *Ring) assignRoles(now time.Time) {
 		}
 	}
 	r.demoteLesser(now)
+}
+
+func (r *Ring) rebalanceDelay() time.Duration {
+	if d := r.ring.Spec.RebalanceDelay; d != nil {
+		return d.Duration
+	}
+	return 0
 }
 
 func (r *Ring) available(m *liveness.Member) bool {

@@ -29,6 +29,8 @@ const (
 	ReasonCacheChanging      = "CacheChanging"
 	ReasonCacheChangeWaiting = "CacheChangeWaiting"
 	ReasonShardServesFewer   = "ShardServesFewer"
+	ReasonPinned             = "Pinned"
+	ReasonAwaitingShards     = "AwaitingShards"
 )
 
 // Status is the state of a ring, for its status and its metrics.
@@ -40,6 +42,8 @@ type Status struct {
 	// Held, Moving and Unowned add up to the ring's partitions. A partition is moving from its
 	// revocation until its next shard reports it loaded. One whose shard has gone silent is unowned.
 	Held, Moving, Unowned int
+	// Pinned are those of the held ones that their shards have declined to give up.
+	Pinned int
 	// MovingSince is when the oldest hand-over began. It is zero if there is none.
 	MovingSince time.Time
 
@@ -58,6 +62,9 @@ type survey struct {
 	// lesser serve fewer resources than another shard. inGrace says that one of them still has partitions.
 	lesser  []string
 	inGrace bool
+	// pinning are the shards with pinned partitions.
+	pinned  partition.Set
+	pinning []pinning
 }
 
 func (r *Ring) status(now time.Time, unwritten bool, plan *planner.Plan) (*Status, []time.Duration) {
@@ -79,7 +86,7 @@ func (r *Ring) status(now time.Time, unwritten bool, plan *planner.Plan) (*Statu
 
 	v := r.survey(s)
 	unowned := v.unheld.Union(v.stranded)
-	s.Unowned, s.Moving = unowned.Len(), v.moving.Len()
+	s.Unowned, s.Moving, s.Pinned = unowned.Len(), v.moving.Len(), v.pinned.Len()
 	s.Held = r.table.Partitions - s.Unowned - s.Moving
 	took := r.handovers.update(now, v.moving)
 	if len(r.handovers) > 0 {
@@ -104,7 +111,7 @@ func (r *Ring) status(now time.Time, unwritten bool, plan *planner.Plan) (*Statu
 		s.Message += " These shards serve fewer main resources than another, so they get no partitions and lose those they have: " +
 			list(v.lesser) + ". Run the same controllers on every shard."
 	}
-	s.Message += r.explainShares()
+	s.Message += r.explainShares() + explainPins(v.pinning)
 	r.judgeServing(now, s, &v)
 	if len(v.broken) > 0 {
 		s.Message += " Leases that do not follow the protocol: " + list(v.broken) + "."
@@ -151,7 +158,11 @@ func (r *Ring) survey(s *Status) survey {
 		case m.State != liveness.Alive:
 			v.silent, v.stranded = append(v.silent, name), v.stranded.Union(m.Row.Held())
 		default:
-			if moving := m.Row.Releasing.Union(lease.Report.Unopened(r.table.UID, m.Row)); !moving.Empty() {
+			pinned := lease.Report.Declined(r.table.UID, m.Row)
+			if !pinned.Empty() {
+				v.pinned, v.pinning = v.pinned.Union(pinned), append(v.pinning, pinning{name, pinned.Len(), &lease.Report})
+			}
+			if moving := m.Row.Releasing.Minus(pinned).Union(lease.Report.Unopened(r.table.UID, m.Row)); !moving.Empty() {
 				v.owing, v.moving = append(v.owing, name), v.moving.Union(moving)
 			}
 		}
@@ -174,6 +185,8 @@ func (r *Ring) explain(s *Status, v *survey, plan *planner.Plan) (reason, messag
 		return ReasonNoShards, fmt.Sprintf("No shard is available. Start one with --ring=%s, and check that it may write Leases in namespace %s.", r.ring.Name, r.table.LeaseNamespace)
 	case r.table.Settling:
 		return ReasonSettling, "The table is new. If it replaces a lost one, it grants nothing for one lease duration."
+	case !v.unheld.Intersect(r.withheld).Empty():
+		return ReasonAwaitingShards, "They wait a few seconds for shards that may be starting, since work that has begun may not be able to move."
 	case !v.unheld.Empty() && limit != nil && s.AvailableShards*int(*limit) < r.table.Partitions:
 		return ReasonTooFewShards, fmt.Sprintf("With maxPartitionsPerShard %d the ring needs %d shards, and has %d. Add shards or raise the limit.",
 			*limit, (r.table.Partitions+int(*limit)-1)/int(*limit), s.AvailableShards)
@@ -188,6 +201,10 @@ func (r *Ring) explain(s *Status, v *survey, plan *planner.Plan) (reason, messag
 		return ReasonHandingOver, message
 	case plan.Deferred > 0:
 		return ReasonRebalanceDelayed, fmt.Sprintf("%d partitions move once these new shards have outlasted rebalanceDelay: %s.", plan.Deferred, list(v.waiting))
+	case plan.Stuck > 0:
+		return ReasonPinned, fmt.Sprintf("%d partitions should move, and cannot.", plan.Stuck)
+	case r.byLoad() && !v.pinned.Intersect(r.balancer.Stuck()).Empty():
+		return ReasonPinned, "A shard has more than its part of the load, in partitions that cannot move."
 	case v.inGrace:
 		return ReasonShardServesFewer, "Partitions move after a grace, unless their shards catch up or are replaced."
 	case r.change != noChange:

@@ -31,7 +31,8 @@ func divide(takers []*taker, total, limit int) {
 			continue
 		}
 		balanced = append(balanced, &t.claim)
-		pool.weight, pool.limit, pool.count = pool.weight+t.weight, pool.limit+limit, pool.count+t.count
+		// Rounded by what the rows have at the moment, the pool could change with each move that it causes.
+		pool.weight, pool.limit, pool.count = pool.weight+t.weight, pool.limit+limit, pool.count+t.row.Share
 	}
 	apportion(append(plain, pool), total)
 	bound(balanced, pool.share)

@@ -6,6 +6,10 @@ import "github.com/ringshard/ringshard/internal/ring/partition"
 // It calls off a move that cannot be made. stuck are the partitions that no plan may revoke.
 func reserve(takers []*taker, free *partition.Set, stuck partition.Set) (reserved partition.Set) {
 	for _, t := range takers {
+		stuck = stuck.Union(t.pinned)
+		keepShare(t, takers)
+	}
+	for _, t := range takers {
 		row := t.row
 		row.Incoming = row.Incoming.Minus(row.Granted).Minus(stuck).Minus(reserved)
 		arrived := row.Incoming.Intersect(*free)
@@ -15,4 +19,17 @@ func reserve(takers []*taker, free *partition.Set, stuck partition.Set) (reserve
 		reserved = reserved.Union(row.Incoming)
 	}
 	return reserved
+}
+
+// keepShare leaves a shard the share that it was to lose with partitions which it has pinned. Others that
+// moved in their place would not have their load.
+func keepShare(t *taker, takers []*taker) {
+	if t.pinned.Empty() || t.row.Share == 0 {
+		return
+	}
+	for _, to := range takers {
+		if n := min(to.row.Incoming.Intersect(t.pinned).Len(), to.row.Share-1); n > 0 {
+			t.row.Share, to.row.Share = min(t.row.Share+n, partition.Max), to.row.Share-n
+		}
+	}
 }

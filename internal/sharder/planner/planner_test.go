@@ -50,6 +50,18 @@ func balanced(m Member, share int, incoming ...int) Member {
 	return m
 }
 
+// pinning returns a member that can decline, and has taken up its row. What it is releasing was offered.
+func pinning(m Member, pinned ...int) Member {
+	m.Row.Offered = m.Row.Releasing
+	m.Report = protocol.Report{Table: "t", Generation: 9, Held: m.Row.Held(), Offers: true, Pinned: partition.Of(pinned...)}
+	return m
+}
+
+func stopping(m Member) Member {
+	m.Report.Leaving = true
+	return m
+}
+
 func TestNext(t *testing.T) {
 	draining, empty := member(Active, "0-3/4-7"), member(Active, "")
 	for name, c := range map[string]struct {
@@ -89,12 +101,24 @@ func TestNext(t *testing.T) {
 		"and goes to nobody else":           {Input{ByLoad: true, Members: []Member{balanced(member(Active, "2-3"), 3, 1), balanced(member(Active, "4-7"), 5, 0)}}, "1-3 0,4-7"},
 		"nor to a shard that went silent":   {Input{ByLoad: true, Members: []Member{balanced(member(Active, "1-3"), 3), balanced(member(Frozen, "4-7"), 5, 0)}}, "0-3 4-7"},
 		"nor comes from one":                {Input{ByLoad: true, Members: []Member{balanced(member(Frozen, "0-3"), 3), balanced(member(Active, "4-7"), 5, 0)}}, "0-3 4-7"},
+		"a move is offered":                 {Input{Members: []Member{pinning(member(Active, "0-7")), empty}}, "0-3/4-7? -"},
+		"others go in place of the pinned":  {Input{Members: []Member{pinning(member(Active, "0-3/6-7"), 6, 7), member(Active, "4-5")}}, "0-1,6-7/2-3? 4-5"},
+		"the others share what pins leave":  {Input{Members: []Member{pinning(member(Active, "0-5"), 0, 1, 2, 3, 4, 5), empty, empty}}, "0-5 6 7"},
+		"a drain is offered":                {Input{Members: []Member{pinning(member(Leaving, "0-7"), 2), empty}}, "2/0-1,3-7? -"},
+		"and so is a limit":                 {Input{MaxPerShard: 1, Members: []Member{pinning(member(Active, "0-7"), 6, 7)}}, "6-7/0-5?"},
+		"a stop is forced":                  {Input{Members: []Member{stopping(pinning(member(Leaving, "0-5/6-7"), 2, 6)), empty}}, "/0-7 -"},
+		"and so is a change of mode":        {Input{Recall: true, Members: []Member{pinning(member(Active, "0-5/6-7"), 2, 6)}}, "/0-7"},
+		"nothing replaces a move for load":  {Input{ByLoad: true, Members: []Member{balanced(pinning(member(Active, "1-3/0"), 0), 3), balanced(member(Active, "4-7"), 5, 0)}}, "0-3 4-7"},
+		"what is withheld upsets no share":  {Input{Withheld: partition.Of(6, 7), Members: []Member{member(Active, "0-2"), member(Active, "3-5")}}, "0-2 3-5"},
+		"the lasting go where they are few": {Input{Lasting: partition.Of(0, 1, 6, 7), Members: []Member{member(Active, "0-2"), member(Active, "3-5")}}, "0-2 3-4,6-7/5"},
 		"a lowered limit":                   {Input{MaxPerShard: 3, Members: []Member{member(Active, "0-7")}}, "0-2/3-7"},
 	} {
 		c.in.Table, c.in.Generation, c.in.Partitions = "t", 9, 8
 		var rows []string
 		for _, row := range Next(c.in).Rows {
-			if text := strings.TrimSuffix(row.Granted.String()+"/"+row.Releasing.String(), "/"); text != "" {
+			if text := strings.TrimSuffix(row.Granted.String()+"/"+row.Releasing.String(), "/"); !row.Offered.Empty() && row.Offered == row.Releasing {
+				rows = append(rows, text+"?")
+			} else if text != "" {
 				rows = append(rows, text)
 			} else {
 				rows = append(rows, "-")
@@ -243,6 +267,58 @@ func TestWeightsAndMovesForLoadAreSafeAndComeToRest(t *testing.T) {
 			case in.MaxPerShard > 0:
 			case m.Row.Share == 0 && math.Abs(got-fair) >= 1, got > Spread*(fair+1)+1:
 				t.Fatalf("row %d has %v partitions, and its weight is good for %.2f", i, got, fair)
+			}
+		}
+	})
+}
+
+func TestPlansAroundPinsComeToRest(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		in := Input{Table: "t", Generation: 1, ByLoad: true, Partitions: rapid.IntRange(1, 60).Draw(t, "partitions")}
+		in.MaxPerShard = rapid.SampledFrom([]int{0, 0, 7, 30}).Draw(t, "limit")
+		sets := rapid.Map(rapid.SliceOfN(rapid.IntRange(0, in.Partitions-1), 0, 90), func(p []int) partition.Set { return partition.Of(p...) })
+		restless, plain := sets.Draw(t, "restless"), rapid.Bool().Draw(t, "plain")
+		in.Lasting = sets.Draw(t, "lasting")
+		for _, role := range append(rapid.SliceOfN(rapid.SampledFrom([]Role{Active, Active, Active, Leaving, Ended}), 0, 6).Draw(t, "roles"), Active) {
+			m := Member{Role: role, Report: protocol.Report{Offers: true, Step: rapid.Int32Range(0, 5).Draw(t, "step")}}
+			if !plain {
+				m = balanced(weighing(m, rapid.SampledFrom([]int32{0, 10, 250}).Draw(t, "weight")), rapid.IntRange(0, 30).Draw(t, "share"))
+				m.Row.Incoming = sets.Draw(t, "incoming").Highest(4)
+			}
+			in.Members = append(in.Members, m)
+		}
+		for p := range in.Partitions {
+			in.Members[rapid.IntRange(0, len(in.Members)-1).Draw(t, "holder")].Row.Granted.Add(p)
+		}
+		for round, changed := 0, true; changed || round < 3; round++ {
+			if round > 10+8*in.Partitions {
+				t.Fatal("the plans do not come to rest")
+			}
+			_, changed = advance(t, &in)
+			for i := range in.Members {
+				m := &in.Members[i]
+				if m.Row.Offered != m.Row.Releasing || !m.Report.Pinned.Minus(m.Row.Granted).Empty() {
+					t.Fatalf("row %d is %+v, with [%s] pinned", i, m.Row, m.Report.Pinned)
+				}
+				m.Report.Pinned = m.Report.Pinned.Union(m.Row.Offered.Intersect(restless))
+				m.Report.Table, m.Report.Generation, m.Report.Held = "t", in.Generation, m.Row.Granted.Union(m.Report.Pinned)
+			}
+		}
+
+		fewest, unheld := in.Partitions, partition.First(in.Partitions)
+		for _, m := range in.Members {
+			if unheld = unheld.Minus(m.Row.Granted); m.Role == Active {
+				fewest = min(fewest, m.Row.Granted.Len())
+			}
+		}
+		if !unheld.Empty() && (in.MaxPerShard == 0 || plain && fewest < in.MaxPerShard) {
+			t.Fatalf("nobody has [%s]", unheld)
+		}
+		for i, m := range in.Members {
+			n := m.Row.Granted.Len()
+			tooMany := m.Role == Leaving || in.MaxPerShard > 0 && n > in.MaxPerShard || plain && n > fewest+1
+			if tooMany && m.Row.Granted != m.Report.Pinned {
+				t.Fatalf("row %d keeps [%s] with only [%s] pinned, and another has %d", i, m.Row.Granted, m.Report.Pinned, fewest)
 			}
 		}
 	})

@@ -19,7 +19,8 @@ type Member struct {
 	// without a valid report.
 	Valid, RenewedInvalid bool
 
-	drain       time.Duration
+	// drains is the longest that it can take to end its work in a partition.
+	drains      time.Duration
 	termination termination
 	// checked says that a live read has been made since the state began, and excused that a slow one
 	// has already won it time.
@@ -43,7 +44,11 @@ func (m *Member) observe(now time.Time, lease *protocol.Lease) bool {
 	}
 	if after.Problem == "" {
 		m.Valid = true
-		m.drain = time.Duration(after.Report.DrainSeconds) * time.Second
+		// A drain, as long again for cancelled work, and before both an offer.
+		drain := time.Duration(after.Report.DrainSeconds) * time.Second
+		if m.drains = 2 * drain; after.Report.Offers {
+			m.drains += drain
+		}
 	} else if renewed {
 		m.RenewedInvalid = true
 	}
@@ -70,7 +75,7 @@ func (m *Member) owes(table *protocol.Table) (due partition.Set) {
 	case table.Settling && m.Valid && !m.HoldsNothing(table):
 		due.Add(0) // What it holds is counted in another table's partitions.
 	case m.Row != nil:
-		due = m.Row.Releasing.Minus(report.Freed(table.UID, m.Row)).Union(report.Untaken(table.UID, m.Row))
+		due = m.Row.Releasing.Minus(report.Freed(table.UID, m.Row)).Minus(report.Declined(table.UID, m.Row)).Union(report.Untaken(table.UID, m.Row))
 	}
 	return due
 }
@@ -92,9 +97,9 @@ func (m *Member) eviction(now time.Time, alarm *Alarm) protocol.Eviction {
 	if m.State == Expired && m.checked {
 		return protocol.EvictionExpired
 	}
-	// A shard that follows the protocol has reported or exited after its drain, as long again for
-	// cancelled work, and a lease duration for writes in doubt and for delays.
-	if m.State == Alive && !m.owed.Empty() && alarm.Reached(now, m.owedSince.Add(2*m.drain+m.Duration())) {
+	// A shard that follows the protocol has reported or exited after its drains, and a lease duration
+	// for writes in doubt and for delays.
+	if m.State == Alive && !m.owed.Empty() && alarm.Reached(now, m.owedSince.Add(m.drains+m.Duration())) {
 		return protocol.EvictionUnresponsive
 	}
 	return ""
