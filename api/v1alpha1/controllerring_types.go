@@ -7,8 +7,8 @@ import (
 
 // Condition types of a ControllerRing.
 const (
-	// ConditionReady is true when the ring's resources exist and, unless its cache is Whole, its
-	// webhook is in place and its objects are labelled.
+	// ConditionReady is true when the ring's resources and leaseNamespace exist and, unless its cache is
+	// Whole, its webhook is in place and its objects are labelled.
 	ConditionReady = "Ready"
 	// ConditionBalanced is true when every partition is held by its intended shard.
 	ConditionBalanced = "Balanced"
@@ -53,14 +53,16 @@ const (
 // AllResources stands for every resource of an API group. Only a main resource can have it.
 const AllResources = "*"
 
-// The group has a pattern because a CEL rule for 32,000 controlled resources is over the cost budget.
+// The group has two rules with patterns of at most 12 characters: for 32,000 controlled resources, a longer
+// one is over CEL's cost budget.
 
 // GroupResource names a resource as an RBAC rule does.
 type GroupResource struct {
 	// group is the API group with no version, such as "apps". The core group is empty.
 	// +kubebuilder:default=""
 	// +kubebuilder:validation:MaxLength=253
-	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$`
+	// +kubebuilder:validation:XValidation:rule="!self.matches('[^-.a-z0-9]')",message="must be a lower-case API group with no version or spaces, such as apps, or empty for the core group"
+	// +kubebuilder:validation:XValidation:rule="!self.matches('^[-.]|[-.]$')",message="must begin and end with a letter or digit, as apps does"
 	// +optional
 	Group string `json:"group"`
 
@@ -116,10 +118,10 @@ type ControllerRingSpec struct {
 	// +required
 	Resources []RingResource `json:"resources"`
 
-	// cache is what each shard keeps in memory. With Share it caches its own objects, which the
-	// sharder labels. With Whole it caches everything, and only the work is divided: no object is
-	// labelled, and the sharder needs no rights on the resources. It can be changed on a live ring.
-	// +kubebuilder:default=Share
+	// cache is what each shard keeps in memory. With Whole it caches everything, and only the work is
+	// divided: no object is labelled, and the sharder needs no rights on the resources. With Share it caches
+	// its own objects, which the sharder labels. Unset means Whole for a new ring, and leaves any other
+	// in the mode that it has. It can be changed on a live ring, whose shards then restart.
 	// +optional
 	Cache Cache `json:"cache,omitempty"`
 
@@ -182,6 +184,10 @@ type ControllerRingStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
+	// cache is the mode that the shards work in. It is behind spec.cache during a change.
+	// +optional
+	Cache Cache `json:"cache,omitempty"`
+
 	// shards is the number of memberships that the sharder knows of, alive or not.
 	// +optional
 	Shards int32 `json:"shards"`
@@ -217,7 +223,7 @@ type ControllerRingStatus struct {
 // +kubebuilder:printcolumn:name="Available",type=integer,JSONPath=`.status.availableShards`
 // +kubebuilder:printcolumn:name="Shards",type=integer,JSONPath=`.status.shards`
 // +kubebuilder:printcolumn:name="Partitions",type=integer,JSONPath=`.spec.partitions`
-// +kubebuilder:printcolumn:name="Cache",type=string,priority=1,JSONPath=`.spec.cache`
+// +kubebuilder:printcolumn:name="Cache",type=string,priority=1,JSONPath=`.status.cache`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.status=="False")].message`
 

@@ -39,7 +39,7 @@ spec:
     - jsonPath: .spec.partitions
       name: Partitions
       type: integer
-    - jsonPath: .spec.cache
+    - jsonPath: .status.cache
       name: Cache
       priority: 1
       type: string
@@ -86,11 +86,11 @@ spec:
                 - Count
                 type: string
               cache:
-                default: Share
                 description: |-
-                  cache is what each shard keeps in memory. With Share it caches its own objects, which the
-                  sharder labels. With Whole it caches everything, and only the work is divided: no object is
-                  labelled, and the sharder needs no rights on the resources. It can be changed on a live ring.
+                  cache is what each shard keeps in memory. With Whole it caches everything, and only the work is
+                  divided: no object is labelled, and the sharder needs no rights on the resources. With Share it caches
+                  its own objects, which the sharder labels. Unset means Whole for a new ring, and leaves any other
+                  in the mode that it has. It can be changed on a live ring, whose shards then restart.
                 enum:
                 - Share
                 - Whole
@@ -239,8 +239,14 @@ spec:
                             description: group is the API group with no version, such
                               as "apps". The core group is empty.
                             maxLength: 253
-                            pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$
                             type: string
+                            x-kubernetes-validations:
+                            - message: must be a lower-case API group with no version
+                                or spaces, such as apps, or empty for the core group
+                              rule: '!self.matches(''[^-.a-z0-9]'')'
+                            - message: must begin and end with a letter or digit,
+                                as apps does
+                              rule: '!self.matches(''^[-.]|[-.]$'')'
                           resource:
                             description: |-
                               resource is the lower-case plural name, such as "deployments". As a main resource, "*" stands for
@@ -270,8 +276,14 @@ spec:
                       description: group is the API group with no version, such as
                         "apps". The core group is empty.
                       maxLength: 253
-                      pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$
                       type: string
+                      x-kubernetes-validations:
+                      - message: must be a lower-case API group with no version or
+                          spaces, such as apps, or empty for the core group
+                        rule: '!self.matches(''[^-.a-z0-9]'')'
+                      - message: must begin and end with a letter or digit, as apps
+                          does
+                        rule: '!self.matches(''^[-.]|[-.]$'')'
                     objectSelector:
                       description: objectSelector limits the ring to the main objects
                         whose labels match. Unset selects all.
@@ -366,6 +378,13 @@ spec:
                   and can be given partitions.
                 format: int32
                 type: integer
+              cache:
+                description: cache is the mode that the shards work in. It is behind
+                  spec.cache during a change.
+                enum:
+                - Share
+                - Whole
+                type: string
               conditions:
                 description: |-
                   conditions are Ready (the resources exist, and any webhook and labels are in place), Balanced
