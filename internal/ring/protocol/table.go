@@ -56,7 +56,7 @@ type Table struct {
 // NewTable returns the table that a ring starts with.
 func NewTable(ring *v1alpha1.ControllerRing) *Table {
 	return &Table{
-		Ring: ring.Name, RingUID: ring.UID, Settling: true, Whole: ring.Spec.Cache == v1alpha1.CacheWhole,
+		Ring: ring.Name, RingUID: ring.UID, Settling: true, Whole: CacheOf(ring, nil) == v1alpha1.CacheWhole,
 		Partitions: int(ring.Spec.Partitions), PartitionBy: ring.Spec.PartitionBy, LeaseNamespace: ring.Spec.LeaseNamespace,
 	}
 }

@@ -257,7 +257,7 @@ func (m *Machine) follow(now time.Time) {
 	if m.table.Serves(next.Ring) && (!otherMode || m.held.Empty()) {
 		next.Whole, next.Written, next.Accounted = m.table.Whole, m.table.Written, m.table.Accounted
 	} else if next.Ring != nil && m.held.Empty() {
-		next.Whole = next.Ring.Spec.Cache == v1alpha1.CacheWhole
+		next.Whole = protocol.CacheOf(next.Ring, m.table) == v1alpha1.CacheWhole
 	}
 	m.assign(next)
 	m.progress = m.workload.Progress()

@@ -8,7 +8,7 @@ import (
 	"github.com/ringshard/ringshard/internal/shardlease/liveness"
 )
 
-// cacheChange is how far the table is from the ring's spec.cache. An object can have another partition
+// cacheChange is how far the table is from the mode that the ring asks for. An object can have another partition
 // in each mode, so the table changes its mode only while no row has a partition.
 type cacheChange int
 
@@ -20,7 +20,7 @@ const (
 	changeWaitsForShard
 )
 
-const wholeFix = "Build them with a current version of the library, or set spec.cache to Share; `ringshard run` needs Share."
+const wholeFix = "Shards under `ringshard run` need labels: set spec.cache to Share."
 
 // cacheChange goes by the roles.
 func (r *Ring) cacheChange() cacheChange {
@@ -29,7 +29,7 @@ func (r *Ring) cacheChange() cacheChange {
 	working := func(m *liveness.Member) bool {
 		return r.available(m) || m.State != liveness.Ended && m.Row != nil && !m.Row.Granted.Empty()
 	}
-	switch whole := r.ring.Spec.Cache == v1alpha1.CacheWhole; {
+	switch whole := protocol.CacheOf(r.ring, r.table) == v1alpha1.CacheWhole; {
 	case whole == r.table.Whole:
 		return noChange
 	case !whole && !protocol.Ready(r.ring):

@@ -176,7 +176,7 @@ func serving(servers []server, patience protocol.Patience) (reason, message stri
 		func(s *server) (string, bool) { return s.health.Queue.What, s.health.Queue.Age() >= patience.Queue },
 	}, {
 		ReasonPartlyMeasured, "Every partition is open, but these shards do not report whether their caches and queues keep up",
-		"Build them with a current library, or alert on their own metrics.",
+		"`ringshard run` cannot see those of its program: alert on the program's own metrics.",
 		func(s *server) (string, bool) { return "", !s.health.Measured },
 	}} {
 		var faulty []string

@@ -8,7 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/sharder/planner"
@@ -167,7 +166,7 @@ func (r *Ring) explain(s *Status, v *survey, plan *planner.Plan) (reason, messag
 	case len(v.silent) > 0:
 		return ReasonShardSilent, "These shards have stopped renewing their Leases or lost them, and their partitions move once the lease duration has passed: " + list(v.silent) + "."
 	case r.change == changeUnderWay && !r.table.Settling:
-		return ReasonCacheChanging, fmt.Sprintf("The cache changes to %s once these shards have given up their partitions: %s.", cmp.Or(r.ring.Spec.Cache, v1alpha1.CacheShare), list(v.owing))
+		return ReasonCacheChanging, fmt.Sprintf("The cache changes to %s once these shards have given up their partitions: %s.", protocol.CacheOf(r.ring, r.table), list(v.owing))
 	case s.AvailableShards == 0 && len(r.unable)+len(r.drained) > 0:
 		return ReasonNoShards, "No shard is available."
 	case s.AvailableShards == 0:
