@@ -49,6 +49,7 @@ func planRing(partitions int32) *ring {
 	rings++
 	r := &ring{name: fmt.Sprintf("ring-%d", rings)}
 	r.spec = v1alpha1.ControllerRingSpec{
+		Cache:          v1alpha1.CacheShare,
 		LeaseNamespace: r.name, Partitions: partitions, RebalanceDelay: &metav1.Duration{},
 		Resources: []v1alpha1.RingResource{{GroupResource: v1alpha1.GroupResource{Resource: "secrets"}}},
 	}

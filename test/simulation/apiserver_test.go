@@ -46,6 +46,7 @@ func (a *apiServer) createRing() {
 	ring := &v1alpha1.ControllerRing{
 		ObjectMeta: metav1.ObjectMeta{Name: ringName, UID: types.UID("R" + a.nextVersion())},
 		Spec: v1alpha1.ControllerRingSpec{
+			Cache:          v1alpha1.CacheShare,
 			LeaseNamespace: namespace, BalanceBy: v1alpha1.BalanceByLoad, Partitions: pick[int32](w, 1, 3, 8, 16, 61),
 			RebalanceDelay: &metav1.Duration{Duration: pick(w, 0, lease/15, lease/3)},
 		},

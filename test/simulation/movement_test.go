@@ -146,7 +146,7 @@ func restingRing(seed uint64, tracing bool) *world {
 	w := newWorld(seed, tracing)
 	w.api.setRing(&v1alpha1.ControllerRing{
 		ObjectMeta: metav1.ObjectMeta{Name: ringName, UID: "R"},
-		Spec:       v1alpha1.ControllerRingSpec{LeaseNamespace: namespace, Partitions: 60, RebalanceDelay: &metav1.Duration{Duration: 5 * time.Second}},
+		Spec:       v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheShare, LeaseNamespace: namespace, Partitions: 60, RebalanceDelay: &metav1.Duration{Duration: 5 * time.Second}},
 	})
 	w.startSharder()
 	for _, name := range shardNames[:3] {

@@ -47,7 +47,7 @@ func (b *bench) Busy() partition.Set {
 
 var testRing = &v1alpha1.ControllerRing{
 	ObjectMeta: metav1.ObjectMeta{Name: "r", UID: "ring"},
-	Spec:       v1alpha1.ControllerRingSpec{LeaseNamespace: "ns", Partitions: 8},
+	Spec:       v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheShare, LeaseNamespace: "ns", Partitions: 8},
 }
 
 func newBench() *bench {

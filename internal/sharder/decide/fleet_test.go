@@ -33,7 +33,7 @@ func newFleet(t *testing.T) *fleet {
 	f := &fleet{T: t, Ring: New(&liveness.Tracker{}), now: time.Unix(1000, 0), version: 1}
 	f.SeeRing(&v1alpha1.ControllerRing{
 		ObjectMeta: metav1.ObjectMeta{Name: "r", UID: "r", ResourceVersion: "1"},
-		Spec:       v1alpha1.ControllerRingSpec{LeaseNamespace: "ns", Partitions: 12},
+		Spec:       v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheShare, LeaseNamespace: "ns", Partitions: 12},
 	})
 	table := protocol.NewTable(f.ring)
 	table.UID, table.Version, table.Settling = "t", "1", false

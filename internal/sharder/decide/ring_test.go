@@ -21,7 +21,7 @@ import (
 func atRest(tb testing.TB, now time.Time) (*Ring, []protocol.Lease) {
 	ring := &v1alpha1.ControllerRing{
 		ObjectMeta: metav1.ObjectMeta{Name: "r", UID: "r", ResourceVersion: "1"},
-		Spec:       v1alpha1.ControllerRingSpec{LeaseNamespace: "ns", Partitions: partition.Max},
+		Spec:       v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheShare, LeaseNamespace: "ns", Partitions: partition.Max},
 	}
 	table := protocol.NewTable(ring)
 	table.UID, table.Version, table.Settling, table.Rows = "t", "1", false, make([]protocol.Row, 100)

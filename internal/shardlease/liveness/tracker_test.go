@@ -17,7 +17,7 @@ import (
 func releasing() (*Tracker, protocol.Lease) {
 	ring := &v1alpha1.ControllerRing{
 		ObjectMeta: metav1.ObjectMeta{Name: "r", UID: "r"},
-		Spec:       v1alpha1.ControllerRingSpec{LeaseNamespace: "ns", Partitions: 1},
+		Spec:       v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheShare, LeaseNamespace: "ns", Partitions: 1},
 	}
 	table := protocol.NewTable(ring)
 	table.UID, table.Settling = "t", false
