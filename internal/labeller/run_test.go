@@ -63,6 +63,7 @@ func duringAudit(t *testing.T, cluster *testenv.Cluster) (r *Run, root, child *p
 	labeller, err := New(proxy.Config, nil, Options{Workers: DefaultWorkers})
 	g.Expect(err).NotTo(HaveOccurred())
 	ring, err := labeller.lookup.Resolve(t.Context(), &v1alpha1.ControllerRing{Spec: v1alpha1.ControllerRingSpec{
+		Cache:      v1alpha1.CacheShare,
 		Partitions: 1,
 		Resources: []v1alpha1.RingResource{{
 			GroupResource: v1alpha1.GroupResource{Resource: "secrets"}, ControlledResources: []v1alpha1.GroupResource{{Resource: "configmaps"}},

@@ -187,7 +187,7 @@ type ring struct{ *v1alpha1.ControllerRing }
 func newRing(resources ...v1alpha1.RingResource) ring {
 	return ring{&v1alpha1.ControllerRing{
 		ObjectMeta: metav1.ObjectMeta{Name: unique("ring")},
-		Spec:       v1alpha1.ControllerRingSpec{LeaseNamespace: "default", Resources: resources, Partitions: partition.Max},
+		Spec:       v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheShare, LeaseNamespace: "default", Resources: resources, Partitions: partition.Max},
 	}}
 }
 

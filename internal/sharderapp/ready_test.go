@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/sharderapp"
 	"github.com/ringshard/ringshard/internal/webhook"
 )
@@ -168,3 +169,19 @@ var _ = Describe("The Ready condition", func() {
 		Consistently(r.ready).Should(beReady())
 	})
 })
+
+var _ = DescribeTable("A ring is Ready only while its leaseNamespace exists", func(cache v1alpha1.Cache) {
+	namespace := namespaces.new("")
+	r := newRing(nodes.controlling())
+	r.Spec.Cache, r.Spec.LeaseNamespace = cache, namespace.GetName()
+	Eventually(r.create().ready).Should(beUnready(webhook.ReasonNoLeaseNamespace, namespace.GetName()+" does not exist", "Create it"))
+
+	Expect(k8s.Create(ctx, namespace)).To(Succeed())
+	Eventually(r.ready).Should(beReady())
+	lease := r.join("a", protocol.Report{Whole: true})
+	Eventually(r.table).Should(HaveField("Rows", HaveLen(1)))
+
+	Expect(k8s.Delete(ctx, namespace)).To(Succeed())
+	release(lease)
+	Eventually(r.ready).Should(beUnready(webhook.ReasonNoLeaseNamespace, "is being deleted"))
+}, Entry(nil, v1alpha1.CacheWhole), Entry(nil, v1alpha1.CacheShare))

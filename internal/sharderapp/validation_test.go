@@ -61,7 +61,8 @@ var _ = Describe("The ControllerRing schema", func() {
 		Entry(nil, "cache: whole", "spec.cache"),
 		Entry(nil, "resources: [{resource: pods/status}]", "spec.resources[0].resource"),
 		Entry(nil, "resources: [{resource: deployments.apps}]", "spec.resources[0].resource"),
-		Entry(nil, "resources: [{group: apps/v1, resource: deployments}]", "spec.resources[0].group"),
+		Entry(nil, "resources: [{group: apps., resource: deployments}]", "spec.resources[0].group"),
+		Entry(nil, "resources: [{group: .apps, resource: deployments}]", "spec.resources[0].group"),
 		Entry(nil, `resources: [{resource: secrets}, {group: "", resource: secrets}]`, "spec.resources[1]"),
 		Entry(nil, `resources: [{resource: secrets, controlledResources: [{resource: "pods "}]}]`, "spec.resources[0].controlledResources[0].resource"),
 		Entry(nil, "resources: [{resource: secrets, controlledResources: [{resource: pods}, {resource: pods}]}]", "spec.resources[0].controlledResources[1]"),
@@ -79,6 +80,15 @@ var _ = Describe("The ControllerRing schema", func() {
 		Entry(nil, "rebalanceDelay: 1d", "spec.rebalanceDelay"),
 		Entry(nil, "rebalanceDelay: 61m", "spec.rebalanceDelay"),
 		Entry(nil, "rebalanceDelay: 99999999999999999999h", "spec.rebalanceDelay"),
+	)
+
+	DescribeTable("says what is wrong with a group", func(fields string) {
+		Expect(try("invalid", fields)).To(And(beInvalid(".group"), beInvalid("API group with no version or spaces, such as apps"), Not(beInvalid("a-z0-9"))))
+	},
+		Entry(nil, "resources: [{group: apps/v1, resource: deployments}]"),
+		Entry(nil, "resources: [{group: Apps, resource: deployments}]"),
+		Entry(nil, `resources: [{group: "apps\n", resource: deployments}]`),
+		Entry(nil, "resources: [{resource: secrets, controlledResources: [{group: apps/v1, resource: deployments}]}]"),
 	)
 
 	It("allows a name as long as a label key can hold", func() {

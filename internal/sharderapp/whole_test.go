@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/kube/undone"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/webhook"
 )
@@ -61,11 +62,12 @@ var _ = Describe("Cache Whole", func() {
 	var ns string
 	BeforeEach(func() { ns = newNamespace() })
 
-	It("is Ready with no webhook, labels or rights, but not with a typing error", func() {
+	It("is the default, and is Ready with no webhook, labels or rights, but not with a typing error", func() {
 		main := limitRanges.create(ns)
 		r := newRing(limitRanges.controlling())
-		r.Spec.Cache = v1alpha1.CacheWhole
+		r.Spec.Cache = ""
 		Expect(r.start().configuration()).To(BeNil())
+		Eventually(r.table).Should(HaveField("Whole", true))
 		Expect(r.labels(main)()).To(HaveEach(none))
 		Expect(r.status().LabelledResources).To(BeEmpty())
 
@@ -76,18 +78,18 @@ var _ = Describe("Cache Whole", func() {
 	It("labels as for Share until the table has changed, and then cleans up", func() {
 		root := secrets.create(ns)
 		r := newRing(secrets.controlling(configMaps), configMaps.controlling()).start()
-		old := r.join("old", protocol.Report{})
+		run := r.join("run", protocol.Report{})
 		Eventually(r.table).Should(HaveField("Rows", HaveLen(1)))
 
 		r.setCache(v1alpha1.CacheWhole)
-		Eventually(r.message(v1alpha1.ConditionBalanced)).Should(ContainSubstring("none of those available can serve Whole: old"))
+		Eventually(r.message(v1alpha1.ConditionBalanced)).Should(ContainSubstring("none of those available can serve Whole: run"))
 		Eventually(r.ready).Should(beReady())
 		r.awaitWebhook(secrets.new(ns))
 		child := configMaps.create(ns, ownedBy(root))
 		Expect(r.labelOf(child)).To(Equal(r.partitionOf(root)))
 		Consistently(r.labels(root, child)).Should(HaveEach(r.partitionOf(root)))
 
-		release(old)
+		release(run)
 		Eventually(r.table).Should(HaveField("Whole", true))
 		Eventually(r.configuration).Should(BeNil())
 		Eventually(r.labels(root, child)).Should(HaveEach(none))
@@ -117,17 +119,35 @@ var _ = Describe("Cache Whole", func() {
 		Expect(r.labels(main)()).To(HaveEach(r.partitionOf(main)))
 	})
 
+	It("goes to Share and back many times in a row, and takes that for no fight", func() {
+		main := secrets.create(ns)
+		r := newRing(secrets.controlling())
+		r.Spec.Cache, r.Spec.NamespaceSelector = v1alpha1.CacheWhole, only(ns)
+		r.start()
+		for range undone.Limit + 2 {
+			r.setCache(v1alpha1.CacheShare)
+			Eventually(r.ready).Should(HaveField("Reason", BeElementOf(webhook.ReasonLabelled, webhook.ReasonWebhookFailed, webhook.ReasonLabellingFailed)))
+			Expect(r.ready()).To(beReady())
+			Expect(r.labels(main)()).To(HaveEach(r.partitionOf(main)))
+			Eventually(r.status).Should(HaveField("Cache", v1alpha1.CacheShare))
+
+			r.setCache(v1alpha1.CacheWhole)
+			Eventually(r.status).Should(And(HaveField("Cache", v1alpha1.CacheWhole), HaveField("LabelledResources", BeEmpty())))
+			Expect(r.labels(main)()).To(HaveEach(none))
+		}
+	})
+
 	It("grants only to shards that can serve it, and keeps a sharder from dropping the mode under them", func() {
 		r := newRing(secrets.controlling())
 		r.Spec.Cache = v1alpha1.CacheWhole
-		r.start().join("old", protocol.Report{})
-		Eventually(r.message(v1alpha1.ConditionBalanced)).Should(ContainSubstring("cannot serve cache Whole, and get no partitions: old"))
+		r.start().join("run", protocol.Report{})
+		Eventually(r.message(v1alpha1.ConditionBalanced)).Should(ContainSubstring("cannot serve cache Whole, and get no partitions: run"))
 		Expect(r.message(v1alpha1.ConditionServing)()).To(HavePrefix("False NoShards"))
 
-		r.join("new", protocol.Report{Whole: true, Serves: protocol.NewServes(r.Generation, nil, []string{"secrets"})})
-		Eventually(r.message(v1alpha1.ConditionServing)).Should(And(HavePrefix("False ControllerMissing"), ContainSubstring("new (secrets)")))
+		r.join("library", protocol.Report{Whole: true, Serves: protocol.NewServes(r.Generation, nil, []string{"secrets"})})
+		Eventually(r.message(v1alpha1.ConditionServing)).Should(And(HavePrefix("False ControllerMissing"), ContainSubstring("library (secrets)")))
 		table := r.table()
-		Expect(table.Rows).To(ConsistOf(HaveField("Shard", "new")))
+		Expect(table.Rows).To(ConsistOf(HaveField("Shard", "library")))
 
 		table.Whole = false
 		Expect(k8s.Update(ctx, table.Object())).To(MatchError(ContainSubstring("cannot change while a shard has partitions")))

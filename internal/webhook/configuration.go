@@ -116,6 +116,8 @@ func (c *reconciler) unconfigure(ctx context.Context, ring string) error {
 	if client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("deleting MutatingWebhookConfiguration %s: %w", configuration.Name, err)
 	}
+	// This deletion is no other writer's.
+	c.writes.Wanted(configuration.Name, "")
 	return nil
 }
 

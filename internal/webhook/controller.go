@@ -3,12 +3,14 @@ package webhook
 import (
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 	"sync"
 	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -35,7 +37,7 @@ import (
 )
 
 const (
-	// Nothing announces that a CRD or a role has appeared, so a ring that lacks one is tried again.
+	// Nothing announces that a CRD, a role or a namespace has appeared, so a ring that lacks one is tried again.
 	brokenInterval = 2 * time.Second
 	// groupInterval is how soon a ring that takes a whole API group notices a new CRD.
 	groupInterval = 3 * time.Second
@@ -78,7 +80,7 @@ func (c *reconciler) addTo(mgr manager.Manager) error {
 	return builder.ControllerManagedBy(mgr).Named("webhook").
 		For(&v1alpha1.ControllerRing{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: needsReconcile})).
 		WatchesMetadata(&admissionregistrationv1.MutatingWebhookConfiguration{}, handler.EnqueueRequestsFromMapFunc(ringOfConfiguration)).
-		Watches(&v1alpha1.RingAssignment{}, &handler.EnqueueRequestForObject{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: changesMode})).
+		Watches(&v1alpha1.RingAssignment{}, &handler.EnqueueRequestForObject{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: tableMatters})).
 		WatchesRawSource(source.Func(c.connect)).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: 8,
@@ -145,7 +147,7 @@ func (c *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 
 	found, err := c.bringUp(ctx, ring)
 	if err == nil {
-		err = c.writeStatus(ctx, ring, found.condition(ring), found.labelled)
+		err = c.writeStatus(ctx, ring, found)
 	}
 	switch {
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
@@ -172,10 +174,10 @@ func (c *reconciler) takeDown(ctx context.Context, ring string) error {
 // without it a ring has no webhook and no labeller, and needs no rights on its resources.
 func (c *reconciler) bringUp(ctx context.Context, ring *v1alpha1.ControllerRing) (findings, error) {
 	found := findings{labelled: ring.Status.LabelledResources}
-	if whole, err := c.worksWhole(ctx, ring); err != nil {
+	if err := errors.Join(c.findMode(ctx, ring, &found), c.findLeaseNamespace(ctx, ring, &found)); err != nil {
 		return found, err
-	} else if whole {
-		return c.bringUpWhole(ctx, ring), nil
+	} else if found.whole {
+		return c.bringUpWhole(ctx, ring, found), nil
 	}
 	// running is what the ring's labeller works with, if it has one that may go on.
 	var running *placement.Ring
@@ -217,7 +219,7 @@ func (c *reconciler) bringUp(ctx context.Context, ring *v1alpha1.ControllerRing)
 	labelled := inRing.Union(sets.New(found.labelled...))
 	found.labelled = sets.List(labelled)
 	if !slices.Equal(found.labelled, ring.Status.LabelledResources) {
-		if err := c.writeStatus(ctx, ring, found.condition(ring), found.labelled); err != nil {
+		if err := c.writeStatus(ctx, ring, found); err != nil {
 			return found, err
 		}
 	}
@@ -245,6 +247,20 @@ func (c *reconciler) bringUp(ctx context.Context, ring *v1alpha1.ControllerRing)
 	found.labelling = c.run(ring.Name).Status()
 	found.labelled = sets.List(labelled.Delete(found.labelling.Unlabelled...))
 	return found, nil
+}
+
+// findLeaseNamespace sets found.namespaceErr.
+func (c *reconciler) findLeaseNamespace(ctx context.Context, ring *v1alpha1.ControllerRing, found *findings) error {
+	name, namespace := ring.Spec.LeaseNamespace, &corev1.Namespace{}
+	switch err := c.live.Get(ctx, client.ObjectKey{Name: name}, namespace); {
+	case apierrors.IsNotFound(err):
+		found.namespaceErr = fmt.Errorf("spec.leaseNamespace: namespace %s does not exist, so no shard can join", name)
+	case err != nil:
+		return fmt.Errorf("reading the leaseNamespace: %w", err)
+	case namespace.DeletionTimestamp != nil:
+		found.namespaceErr = fmt.Errorf("spec.leaseNamespace: namespace %s is being deleted, so no shard can join", name)
+	}
+	return nil
 }
 
 // sameLabels reports whether two versions of a ring give every object the same label.

@@ -34,7 +34,7 @@ func server(t testing.TB) http.Handler {
 	mapper := meta.NewDefaultRESTMapper([]schema.GroupVersion{{Version: "v1"}})
 	mapper.Add(schema.GroupVersionKind{Version: "v1", Kind: "Secret"}, meta.RESTScopeNamespace)
 	mapper.Add(schema.GroupVersionKind{Version: "v1", Kind: "ConfigMap"}, meta.RESTScopeNamespace)
-	ring := &v1alpha1.ControllerRing{Spec: v1alpha1.ControllerRingSpec{Partitions: 1, Resources: []v1alpha1.RingResource{{
+	ring := &v1alpha1.ControllerRing{Spec: v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheShare, Partitions: 1, Resources: []v1alpha1.RingResource{{
 		GroupResource: v1alpha1.GroupResource{Resource: "secrets"}, ControlledResources: []v1alpha1.GroupResource{{Resource: "configmaps"}},
 	}}}}
 	ring.Name = "r"

@@ -15,19 +15,21 @@ import (
 	"github.com/ringshard/ringshard/internal/kube/ringlookup"
 	"github.com/ringshard/ringshard/internal/labeller"
 	"github.com/ringshard/ringshard/internal/ring/placement"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
 // The reasons of the Ready condition.
 const (
-	ReasonLabelled        = "Labelled"
-	ReasonNoLabelsNeeded  = "NoLabelsNeeded"
-	ReasonLabelling       = "Labelling"
-	ReasonInvalidSelector = "InvalidSelector"
-	ReasonUnknownResource = "UnknownResource"
-	ReasonDiscoveryFailed = "DiscoveryFailed"
-	ReasonMissingRBAC     = "MissingRBAC"
-	ReasonWebhookFailed   = "WebhookConfigurationFailed"
-	ReasonLabellingFailed = "LabellingFailed"
+	ReasonLabelled         = "Labelled"
+	ReasonNoLabelsNeeded   = protocol.ReasonNoLabelsNeeded
+	ReasonLabelling        = "Labelling"
+	ReasonNoLeaseNamespace = "LeaseNamespaceMissing"
+	ReasonInvalidSelector  = "InvalidSelector"
+	ReasonUnknownResource  = "UnknownResource"
+	ReasonDiscoveryFailed  = "DiscoveryFailed"
+	ReasonMissingRBAC      = "MissingRBAC"
+	ReasonWebhookFailed    = "WebhookConfigurationFailed"
+	ReasonLabellingFailed  = "LabellingFailed"
 )
 
 // maxCause keeps a message, whose cause can quote any text, within the API's limit.
@@ -39,19 +41,21 @@ const maxRefusal = 400
 // findings are what one reconcile learned of a ring.
 type findings struct {
 	resolveErr   error
+	namespaceErr error
 	missingRules []rbacv1.PolicyRule
 	webhookErr   error
 	labelling    labeller.Status
 	// labelled are the resources whose objects may carry the label.
 	labelled []string
-	// whole says that the shards work with cache Whole.
+	// cache is the mode that the shards work in. whole says that it is Whole and is to stay so, which needs no labels.
+	cache       v1alpha1.Cache
 	whole       bool
 	emptyGroups []string
 }
 
 // broken reports whether there is a fault whose end nothing would announce.
 func (f findings) broken() bool {
-	return f.resolveErr != nil || len(f.missingRules) > 0 || f.webhookErr != nil
+	return f.resolveErr != nil || f.namespaceErr != nil || len(f.missingRules) > 0 || f.webhookErr != nil
 }
 
 // currentReady returns the Ready condition if it is that of the ring's generation, or else nil.
@@ -76,6 +80,8 @@ func (f findings) condition(ring *v1alpha1.ControllerRing) metav1.Condition {
 		return explain(ReasonInvalidSelector, f.resolveErr, "Correct the selector; until then no label is set or removed")
 	case f.resolveErr != nil:
 		return explain(ReasonUnknownResource, f.resolveErr, "Install its CustomResourceDefinition, or give the group and plural name that `kubectl api-resources` shows")
+	case f.namespaceErr != nil:
+		return explain(ReasonNoLeaseNamespace, f.namespaceErr, "Create it, or delete the ring and create it again with the namespace of the shards")
 	case len(f.missingRules) > 0:
 		return explain(ReasonMissingRBAC, fmt.Errorf("the sharder lacks these rules: %s", formatRules(f.missingRules)),
 			fmt.Sprintf(`Add them to a ClusterRole labelled %s: "true"`, v1alpha1.LabelAggregateToSharder))
@@ -109,7 +115,7 @@ func (f findings) condition(ring *v1alpha1.ControllerRing) metav1.Condition {
 		ready.Reason, ready.Message = ReasonLabelled, "The webhook is in place and existing objects are labelled"
 	}
 	if refused := slices.Sorted(maps.Keys(f.labelling.Refused)); len(refused) > 0 {
-		ready.Message += fmt.Sprintf(". Some objects of %.*s cannot be labelled, so every shard watches all that have no label, but for those of an older library or under `ringshard run`, which do not see them. The first: %.*s",
+		ready.Message += fmt.Sprintf(". Some objects of %.*s cannot be labelled, so every shard watches all that have no label, but for those under `ringshard run`, which do not see them. The first: %.*s",
 			maxCause, strings.Join(refused, ", "), maxRefusal, strings.Join(strings.Fields(f.labelling.Refused[refused[0]].Error()), " "))
 	}
 	if len(f.emptyGroups) > 0 {

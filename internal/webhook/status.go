@@ -20,12 +20,13 @@ const fieldManager = "ringshard-ready"
 // status is the part of a ring's status that this package owns.
 type status struct {
 	ObservedGeneration int64              `json:"observedGeneration"`
+	Cache              v1alpha1.Cache     `json:"cache,omitempty"`
 	LabelledResources  []string           `json:"labelledResources,omitempty"`
 	Conditions         []metav1.Condition `json:"conditions"`
 }
 
 func ownStatus(ring *v1alpha1.ControllerRing) status {
-	own := status{ObservedGeneration: ring.Status.ObservedGeneration, LabelledResources: ring.Status.LabelledResources}
+	own := status{ObservedGeneration: ring.Status.ObservedGeneration, Cache: ring.Status.Cache, LabelledResources: ring.Status.LabelledResources}
 	if ready := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionReady); ready != nil {
 		own.Conditions = []metav1.Condition{*ready}
 	}
@@ -33,9 +34,9 @@ func ownStatus(ring *v1alpha1.ControllerRing) status {
 }
 
 // writeStatus applies this package's part of the status, and copies the result into ring.
-func (c *reconciler) writeStatus(ctx context.Context, ring *v1alpha1.ControllerRing, ready metav1.Condition, labelled []string) error {
-	next := ownStatus(ring)
-	next.ObservedGeneration, next.LabelledResources = ring.Generation, labelled
+func (c *reconciler) writeStatus(ctx context.Context, ring *v1alpha1.ControllerRing, found findings) error {
+	next, ready := ownStatus(ring), found.condition(ring)
+	next.ObservedGeneration, next.Cache, next.LabelledResources = ring.Generation, found.cache, found.labelled
 	changed := meta.SetStatusCondition(&next.Conditions, ready)
 	if equality.Semantic.DeepEqual(next, ownStatus(ring)) {
 		return nil

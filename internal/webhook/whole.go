@@ -16,28 +16,26 @@ import (
 
 // +kubebuilder:rbac:groups=ringshard.dev,resources=ringassignments,verbs=get;list;watch
 
-func changesMode(e event.UpdateEvent) bool {
+// tableMatters passes a change of mode, and the first and last shard, which come and go with the leaseNamespace.
+func tableMatters(e event.UpdateEvent) bool {
 	old, table := e.ObjectOld.(*v1alpha1.RingAssignment), e.ObjectNew.(*v1alpha1.RingAssignment)
-	return old.UID != table.UID || old.Spec.Cache != table.Spec.Cache
+	return old.UID != table.UID || old.Spec.Cache != table.Spec.Cache || (len(old.Spec.Shards) == 0) != (len(table.Spec.Shards) == 0)
 }
 
-// worksWhole reports whether the ring needs no labels: its shards have left Share, and are not to return.
-func (c *reconciler) worksWhole(ctx context.Context, ring *v1alpha1.ControllerRing) (bool, error) {
-	if ring.Spec.Cache != v1alpha1.CacheWhole {
-		return false, nil
-	}
+// findMode sets found.cache and found.whole.
+func (c *reconciler) findMode(ctx context.Context, ring *v1alpha1.ControllerRing, found *findings) error {
 	obj := &v1alpha1.RingAssignment{}
 	if err := c.live.Get(ctx, client.ObjectKeyFromObject(ring), obj); client.IgnoreNotFound(err) != nil {
-		return false, fmt.Errorf("reading the RingAssignment: %w", err)
+		return fmt.Errorf("reading the RingAssignment: %w", err)
 	}
-	// A table that has yet to be made starts in the spec's mode.
 	table := protocol.ParseTable(obj)
-	return table.Whole || !table.Serves(ring), nil
+	found.cache = protocol.CacheInUse(ring, table)
+	found.whole = found.cache == v1alpha1.CacheWhole && protocol.CacheOf(ring, table) == v1alpha1.CacheWhole
+	return nil
 }
 
 // bringUpWhole looks the ring's resources up, and removes whatever is left from Share.
-func (c *reconciler) bringUpWhole(ctx context.Context, ring *v1alpha1.ControllerRing) findings {
-	found := findings{whole: true, labelled: ring.Status.LabelledResources}
+func (c *reconciler) bringUpWhole(ctx context.Context, ring *v1alpha1.ControllerRing, found findings) findings {
 	var resolved *placement.Ring
 	if resolved, found.resolveErr = c.lookup.Resolve(ctx, ring); resolved != nil {
 		found.emptyGroups = resolved.EmptyGroups

@@ -38,7 +38,7 @@ func mapper() meta.RESTMapper {
 
 // resolve takes the fields of a spec as YAML.
 func resolve(fields string) (*placement.Ring, error) {
-	ring := &v1alpha1.ControllerRing{ObjectMeta: metav1.ObjectMeta{Name: "r"}, Spec: v1alpha1.ControllerRingSpec{Partitions: 16}}
+	ring := &v1alpha1.ControllerRing{ObjectMeta: metav1.ObjectMeta{Name: "r"}, Spec: v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheShare, Partitions: 16}}
 	if err := yaml.UnmarshalStrict([]byte("{"+fields+"}"), &ring.Spec); err != nil {
 		panic(err)
 	}
@@ -199,7 +199,7 @@ func TestResolveGroup(t *testing.T) {
 		ObjectSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"a": "b"}},
 	}
 	for _, resources := range [][]v1alpha1.RingResource{{named, all}, {all, named}} {
-		spec := &v1alpha1.ControllerRing{Spec: v1alpha1.ControllerRingSpec{Resources: resources}}
+		spec := &v1alpha1.ControllerRing{Spec: v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheShare, Resources: resources}}
 		ring, err := placement.Resolve(spec, mapper(), deployments, replicaSets, v1alpha1.GroupResource{Resource: "secrets"})
 		if err != nil || len(ring.Kinds) != 2 {
 			t.Fatalf("got %+v, %v", ring.Kinds, err)

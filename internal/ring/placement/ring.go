@@ -14,6 +14,7 @@ import (
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
 // NamespaceKind is the one cluster-scoped kind that a namespaceSelector tests.
@@ -73,7 +74,7 @@ func Resolve(ring *v1alpha1.ControllerRing, mapper Mapper, candidates ...v1alpha
 		Label:       v1alpha1.PartitionLabel(ring.Name),
 		Partitions:  int(ring.Spec.Partitions),
 		PartitionBy: ring.Spec.PartitionBy,
-		Whole:       ring.Spec.Cache == v1alpha1.CacheWhole,
+		Whole:       protocol.CacheOf(ring, nil) == v1alpha1.CacheWhole,
 		index:       map[schema.GroupKind]int{},
 	}
 	var errs []error
