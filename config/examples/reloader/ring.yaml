@@ -3,6 +3,8 @@ kind: ControllerRing
 metadata:
   name: reloader
 spec:
+  # `ringshard run` selects by the partition label, which only a Share ring has.
+  cache: Share
   leaseNamespace: reloader
   # One Deployment can use many ConfigMaps and Secrets. This way a single shard updates it.
   partitionBy: Namespace

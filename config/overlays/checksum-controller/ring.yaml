@@ -3,6 +3,8 @@ kind: ControllerRing
 metadata:
   name: checksum
 spec:
+  # Divides the memory too. Without it, and the ClusterRole below, only the work is divided.
+  cache: Share
   leaseNamespace: checksum-system
   resources:
   - group: ""

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -44,6 +43,9 @@ type Manager struct {
 // NewManager returns a Manager that opens no port, and needs no API server.
 func NewManager(config *rest.Config, opts manager.Options, name, leaseNamespace string, out io.Writer) (_ *Manager, err error) {
 	m := &Manager{out: out, ring: Ring{Name: name, LeaseNamespace: leaseNamespace, Namespaces: namespacesOf(opts.Cache)}}
+	if m.ring.Cache, err = askedCache(); err != nil {
+		return nil, err
+	}
 	opts.LeaderElection, opts.HealthProbeBindAddress, opts.PprofBindAddress = false, "0", "0"
 	opts.Metrics = server.Options{BindAddress: "0"}
 	provide := opts.MapperProvider
@@ -52,7 +54,7 @@ func NewManager(config *rest.Config, opts manager.Options, name, leaseNamespace 
 	}
 	opts.MapperProvider = func(config *rest.Config, httpClient *http.Client) (meta.RESTMapper, error) {
 		impatient := *httpClient
-		impatient.Timeout = 5 * time.Second
+		impatient.Timeout = patience
 		mapper, err := provide(config, &impatient)
 		m.mapper = &guessingMapper{RESTMapper: mapper}
 		return m.mapper, err
@@ -95,7 +97,7 @@ func (m *Manager) AddKind(example client.Object) {
 }
 
 // Start prints, and returns at once.
-func (m *Manager) Start(context.Context) error {
+func (m *Manager) Start(ctx context.Context) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var errs []error
@@ -138,6 +140,11 @@ func (m *Manager) Start(context.Context) error {
 	}
 	if err := errors.Join(errs...); err != nil {
 		return err
+	}
+	if m.ring.Cache == "" {
+		var err error
+		m.ring.Cache, err = m.liveCache(ctx)
+		m.ring.Unread = err != nil
 	}
 	return m.ring.Write(m.out)
 }

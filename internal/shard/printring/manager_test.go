@@ -25,6 +25,7 @@ import (
 )
 
 func TestPrintsWithNoAPIServer(t *testing.T) {
+	t.Setenv(cacheVariable, " share\r\n")
 	gone := httptest.NewServer(nil)
 	gone.Close()
 	var out bytes.Buffer
@@ -59,7 +60,7 @@ func TestPrintsWithNoAPIServer(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := v1alpha1.ControllerRingSpec{
-		LeaseNamespace: "system",
+		LeaseNamespace: "system", Cache: v1alpha1.CacheShare,
 		NamespaceSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
 			{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpIn, Values: []string{"1", "no"}},
 		}},
@@ -73,5 +74,53 @@ func TestPrintsWithNoAPIServer(t *testing.T) {
 	}
 	if len(sharder.Rules) != 3 || sharder.Labels[v1alpha1.LabelAggregateToSharder] != "true" {
 		t.Errorf("got the sharder's role as %+v", sharder)
+	}
+}
+
+func TestPrintsNoModeUnasked(t *testing.T) {
+	gone := httptest.NewServer(nil)
+	gone.Close()
+	var out bytes.Buffer
+	m, err := NewManager(&rest.Config{Host: gone.URL}, manager.Options{}, "ring", "system", &out)
+	if err != nil {
+		t.Fatal(err)
+	}
+	m.AddKind(&corev1.Node{})
+	if err := m.Start(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if text := out.String(); strings.Contains(text, "\n  cache:") || strings.Contains(text, v1alpha1.LabelAggregateToSharder) || !strings.Contains(text, "could not be asked") {
+		t.Errorf("got a mode, rights for the sharder, or no warning in:\n%s", text)
+	}
+
+	t.Setenv(cacheVariable, "shared")
+	if _, err := NewManager(&rest.Config{Host: gone.URL}, manager.Options{}, "ring", "system", &out); err == nil || !strings.Contains(err.Error(), "must be Whole or Share") {
+		t.Errorf("with a mistyped mode: %v", err)
+	}
+}
+
+// DefaultNamespaces does not confine a cluster-scoped kind, but a ring's namespaceSelector tests Namespaces too.
+func TestSelectsEveryNamespaceThatIsWatched(t *testing.T) {
+	gone := httptest.NewServer(nil)
+	gone.Close()
+	for name, watch := range map[string]func(*builder.Builder) *builder.Builder{
+		"main":       func(b *builder.Builder) *builder.Builder { return b.For(&corev1.Namespace{}) },
+		"controlled": func(b *builder.Builder) *builder.Builder { return b.For(&corev1.Node{}).Owns(&corev1.Namespace{}) },
+	} {
+		var out bytes.Buffer
+		options := manager.Options{Cache: cache.Options{DefaultNamespaces: map[string]cache.Config{"one": {}}}}
+		m, err := NewManager(&rest.Config{Host: gone.URL}, options, "ring", "system", &out)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var ring v1alpha1.ControllerRing
+		if err := errors.Join(
+			watch(builder.ControllerManagedBy(m)).WithOptions(controller.Options{SkipNameValidation: new(true)}).Complete(reconcile.Func(nil)), m.Start(t.Context()), utilyaml.NewYAMLToJSONDecoder(&out).Decode(&ring),
+		); err != nil {
+			t.Fatal(err)
+		}
+		if ring.Spec.NamespaceSelector != nil {
+			t.Errorf("as a %s resource, Namespaces are confined to %v", name, ring.Spec.NamespaceSelector)
+		}
 	}
 }

@@ -22,6 +22,10 @@ const maxControlled = 32
 // Ring is what is known of a program.
 type Ring struct {
 	Name, LeaseNamespace string
+	// Cache is empty unless the user or the live ring says it. Such a file changes no ring's mode, wherever it is applied.
+	Cache v1alpha1.Cache
+	// Unread is set if the cluster could not be asked for the live ring.
+	Unread bool
 	// Namespaces is empty for all.
 	Namespaces []string
 	// Resources has the controlled resources of each main one.
@@ -75,10 +79,16 @@ func (r Ring) Write(out io.Writer) error {
 			"If the program adds its controllers later, write the ring by hand, with %q as the resource of each of its API groups, "+
 			"and give shard.OnEveryReplica(mgr) to what adds them", v1alpha1.AllResources)
 	}
+	// A cache that is confined to namespaces still has every Namespace, which a selector would take from the controller.
+	var unselected []string
+	if slices.Contains(labelled, schema.GroupResource{Resource: "namespaces"}) {
+		r.Namespaces, unselected = nil, r.Namespaces
+	}
 	return page.Execute(out, struct {
 		Ring
 		Mains                                  []main
 		Labelled, Escalating, Surplus, Guesses []schema.GroupResource
-		Aggregate                              string
-	}{r, mains, sorted(labelled), sorted(escalating), sorted(surplus), sorted(r.Guessed), v1alpha1.LabelAggregateToSharder})
+		Unselected                             []string
+		Aggregate, Variable                    string
+	}{r, mains, sorted(labelled), sorted(escalating), sorted(surplus), sorted(r.Guessed), unselected, v1alpha1.LabelAggregateToSharder, cacheVariable})
 }
