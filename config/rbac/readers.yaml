@@ -15,8 +15,11 @@ rules:
 - apiGroups: [ringshard.dev]
   resources: [controllerrings, ringassignments]
   verbs: [get, list, watch]
-# For `ringshard status`, to tell whether the sharder runs.
+# For `ringshard status` and `where`: the shards' Leases, in whatever namespace a ring names, and the sharder's.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  resourceNames: [ringshard-sharder]
   verbs: [list]
+# To test a ring's namespaceSelector.
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get]

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/metadata"
@@ -50,15 +51,7 @@ func (a *app) connect() (*cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	scheme := runtime.NewScheme()
-	if err := errors.Join(v1alpha1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme)); err != nil {
-		return nil, err
-	}
-	mapper := meta.NewDefaultRESTMapper(nil)
-	mapper.Add(v1alpha1.GroupVersion.WithKind("ControllerRing"), meta.RESTScopeRoot)
-	mapper.Add(v1alpha1.GroupVersion.WithKind("RingAssignment"), meta.RESTScopeRoot)
-	mapper.Add(coordinationv1.SchemeGroupVersion.WithKind("Lease"), meta.RESTScopeNamespace)
-
+	scheme, mapper := ownKinds()
 	c := &cluster{}
 	if c.client, err = client.New(config, client.Options{HTTPClient: httpClient, Scheme: scheme, Mapper: mapper}); err != nil {
 		return nil, err
@@ -68,6 +61,16 @@ func (a *app) connect() (*cluster, error) {
 	}
 	c.discovery, err = discovery.NewDiscoveryClientForConfigAndClient(config, httpClient)
 	return c, err
+}
+
+// ownKinds knows rings, tables and Leases with no discovery.
+func ownKinds() (*runtime.Scheme, meta.RESTMapper) {
+	scheme, mapper := runtime.NewScheme(), meta.NewDefaultRESTMapper(nil)
+	utilruntime.Must(errors.Join(v1alpha1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme)))
+	mapper.Add(v1alpha1.GroupVersion.WithKind("ControllerRing"), meta.RESTScopeRoot)
+	mapper.Add(v1alpha1.GroupVersion.WithKind("RingAssignment"), meta.RESTScopeRoot)
+	mapper.Add(coordinationv1.SchemeGroupVersion.WithKind("Lease"), meta.RESTScopeNamespace)
+	return scheme, mapper
 }
 
 func parseRingName(arg string) (string, error) {
@@ -162,7 +165,7 @@ func (c *cluster) resolve(ctx context.Context, ring *v1alpha1.ControllerRing) (_
 	if err != nil {
 		problems = strings.Split(err.Error(), "\n")
 	}
-	return resolved.InMode(ringstatus.CacheOf(ring, table) == v1alpha1.CacheWhole), problems, nil
+	return resolved.InMode(protocol.CacheInUse(ring, table) == v1alpha1.CacheWhole), problems, nil
 }
 
 // eachPage lists the metadata of a resource's objects, with one page in memory at a time.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"strings"
@@ -61,7 +62,10 @@ func (f *format) encode(doc document) ([]byte, error) {
 	// The YAML parser needs this too: it refuses the control characters that JSON allows.
 	text = append(terminal.EscapeJSON(text), '\n')
 	if *f == formatYAML {
-		return yaml.JSONToYAML(text)
+		// The YAML writer leaves some characters unescaped, such as those that reverse text. JSON is YAML too.
+		if converted, err := yaml.JSONToYAML(text); err == nil && bytes.Equal(converted, terminal.EscapeJSON(converted)) {
+			return converted, nil
+		}
 	}
 	return text, nil
 }

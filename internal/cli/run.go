@@ -36,7 +36,8 @@ func (a *app) runCommand() *cobra.Command {
 
 The label selector for those partitions replaces {selector} in the program's arguments and
 environment, and is in RINGSHARD_SELECTOR. When the partitions change, the program is restarted.
-With no partitions, it does not run. Its own leader election must be off.`,
+With no partitions, it does not run. Its own leader election must be off, and the ring must say
+cache: Share.`,
 		Example: `  {ringshard} run --ring flux -- kustomize-controller --watch-label-selector={selector}`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			opts.Command = args
@@ -81,6 +82,9 @@ func (a *app) run(cmd *cobra.Command, opts supervisor.Options, servers *managerf
 	options.Logger = log.WithName("ringshard")
 	config, err := a.kube.ToRESTConfig()
 	if err != nil {
+		return err
+	}
+	if err := warnOfWhole(cmd.Context(), config, opts.Ring, options.Logger); err != nil {
 		return err
 	}
 	status, err := supervisor.Run(cmd.Context(), config, opts, options)

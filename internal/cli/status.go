@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/ringshard/ringshard/internal/cli/ringstatus"
@@ -19,6 +21,7 @@ type statusRun struct {
 	ring             string
 	output           format
 	watch, noObjects bool
+	warnOnce         sync.Once
 }
 
 func (a *app) statusCommand() *cobra.Command {
@@ -26,7 +29,7 @@ func (a *app) statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [RING]",
 		Short: "Show a ring's shards, their shares and the moves in progress",
-		Long: `Show each shard with its state, partitions and objects, the moves in progress and what each
+		Long: `Show each shard with its state, partitions, objects and cache, the moves in progress and what each
 waits for, and what has no owner or no label. Without a name, show every ring.`,
 		Example: `  {ringshard} status
   {ringshard} status checksum --watch
@@ -94,8 +97,15 @@ func (s *statusRun) count(ctx context.Context) counts {
 	}
 	counted := counts{byRing: map[string]*ringstatus.Census{}}
 	for i := range rings {
-		if counted.byRing[rings[i].Name], err = s.cluster.census(ctx, &rings[i]); err != nil && counted.err == nil {
-			counted.err = fmt.Errorf("cannot count the objects of ring %s (--no-objects skips that): %w", rings[i].Name, err)
+		if counted.byRing[rings[i].Name], err = s.cluster.census(ctx, &rings[i]); err == nil {
+			continue
+		}
+		err = fmt.Errorf("cannot count the objects of ring %s (--no-objects skips that): %w", rings[i].Name, err)
+		// Whoever may view rings need not be allowed to list Secrets.
+		if apierrors.IsForbidden(err) {
+			s.warnOnce.Do(func() { s.notef("warning: %s", oneLine(err)) })
+		} else {
+			counted.err = cmp.Or(counted.err, err)
 		}
 	}
 	return counted

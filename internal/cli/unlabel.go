@@ -120,12 +120,12 @@ func (u *unlabeller) run(ctx context.Context, only []string, output format) erro
 		terminal.Count(len(u.doc.Errors), "failure"), u.doc.Errors[0])
 }
 
-// checkLabelsUnused passes if the ring is gone, or if both its spec and its table say Whole.
+// checkLabelsUnused passes if the ring is gone, or asks for Whole and has a table that says so.
 func (u *unlabeller) checkLabelsUnused(ctx context.Context) (gone bool, _ error) {
 	ring := &v1alpha1.ControllerRing{}
 	var table *protocol.Table
 	err := u.cluster.client.Get(ctx, client.ObjectKey{Name: u.doc.Ring}, ring)
-	if err == nil && ring.Spec.Cache == v1alpha1.CacheWhole {
+	if err == nil {
 		table, err = u.cluster.table(ctx, ring.Name)
 	}
 	switch {
@@ -134,7 +134,7 @@ func (u *unlabeller) checkLabelsUnused(ctx context.Context) (gone bool, _ error)
 	case err != nil:
 		// Not wrapped: a caller must not take it for the failure of one resource, and go on.
 		return false, errors.New(oneLine(err))
-	case ring.Spec.Cache != v1alpha1.CacheWhole:
+	case protocol.CacheOf(ring, table) != v1alpha1.CacheWhole:
 		return false, fmt.Errorf("ring %s still exists, and its shards need the labels: first run kubectl delete controllerring %[1]s", ring.Name)
 	case !table.Serves(ring) || !table.Whole || table.Settling:
 		return false, fmt.Errorf("the shards of ring %s may still work with cache Share, and need the labels: see its Balanced condition", ring.Name)

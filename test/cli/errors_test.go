@@ -62,10 +62,6 @@ var _ = Describe("a command that cannot work", Ordered, func() {
 		}
 	})
 
-	It("names the flag for someone who may not list the objects", func() {
-		Expect(failure("status", userWith("viewer"))).To(And(ContainSubstring("--no-objects"), ContainSubstring(`cannot list resource "secrets"`)))
-	})
-
 	It("needs no cluster for its version and its completion script", func() {
 		Expect(output("--version", "--kubeconfig=/missing")).To(MatchRegexp(`^ringshard version \S+\n$`))
 		Expect(output("version", "--kubeconfig=/missing")).To(Equal(output("--version")))

@@ -56,7 +56,7 @@ var _ = Describe("where", Ordered, func() {
 		Expect(output("where", "secret/root", "-n", r.Name)).To(MatchRegexp(`Held up: +` + says))
 	},
 		Entry("nothing", func(l *protocol.Lease) { l.Report.Health.Queue = protocol.Delay{Seconds: 59} }, `no\n`),
-		Entry("an older shard", func(l *protocol.Lease) { l.Report.Health.Measured = false }, "not as far as"),
+		Entry("a shard under ringshard run", func(l *protocol.Lease) { l.Report.Health.Measured = false }, "not as far as"),
 		Entry("a move", func(l *protocol.Lease) { l.Report.Loading.Add(p) }, ".* a to list", "PartitionMoving"),
 		Entry("a silent shard", func(l *protocol.Lease) { l.Renewal = 1 }, ".* cannot renew", "ShardFenced"),
 		Entry("a fence", func(l *protocol.Lease) { l.Report.Health.Fenced = true }, ".* has fenced itself", "ShardFenced"),

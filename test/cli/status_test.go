@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/cli/ringstatus"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/test/testenv"
 )
@@ -100,6 +101,48 @@ var _ = Describe("status", func() {
 		r.Spec.Resources = append(r.Spec.Resources, v1alpha1.RingResource{GroupResource: v1alpha1.GroupResource{Group: "apps", Resource: "deploymnets"}})
 		Expect(cluster.Client.Update(ctx, r.ControllerRing)).To(Succeed())
 		Expect(output("status", "typo")).To(And(MatchRegexp(`Problem: .*deploymnets`), ContainSubstring("1 secrets")))
+	})
+
+	It("says what each shard caches, and which line of the program made it hold a type whole", func() {
+		r := newRing("cached")
+		r.join("silent", "0", "")
+		lease := r.join("a", "1-3", "")
+		told := protocol.ParseLease(lease)
+		told.Report.Cached = protocol.Cached{Objects: 77, Whole: "Secret: a List at main.go:12\r\n\nWidget.example.com: \x1b[2J\u202e\tb\n"}
+		told.WriteTo(lease)
+		Expect(cluster.Client.Update(ctx, lease)).To(Succeed())
+
+		Expect(output("status", "cached")).To(And(
+			MatchRegexp(`\na +Active .*% +77 +-\nsilent +Active .*% +- +-\n`),
+			MatchRegexp(`\na +Secret +a List at main.go:12\na +Widget.example.com +\\x1b\[2J\\u202e\\tb\n`),
+		))
+		for _, format := range []string{"json", "yaml"} {
+			text := output("status", "cached", "-o", format)
+			Expect(text).To(MatchRegexp(`^[[:print:]\n]+$`))
+			var doc struct{ Rings []ringstatus.Ring }
+			Expect(yaml.Unmarshal([]byte(text), &doc)).To(Succeed())
+			Expect(doc.Rings[0].Shards).To(HaveExactElements(
+				HaveField("Cached", Equal(&ringstatus.Cached{Objects: 77, Whole: []ringstatus.WholeType{
+					{Type: "Secret", Cause: "a List at main.go:12"}, {Type: "Widget.example.com", Cause: "\x1b[2J\u202e\tb"},
+				}})),
+				HaveField("Cached", BeNil()),
+			))
+		}
+	})
+
+	It("works for whoever has the shipped ringshard-viewer, as where does for an object that they may get", func() {
+		r := newRing("viewed")
+		r.join("a", "0-3", "")
+		r.fill(1)
+		must(cluster.Install("sharder"))
+		kubectl("create", "clusterrolebinding", "viewer", "--clusterrole=ringshard-viewer", "--user=viewer")
+		kubectl("create", "role", "getter", "--verb=get", "--resource=secrets", "-n", r.Name)
+		kubectl("create", "rolebinding", "getter", "--role=getter", "--user=viewer", "-n", r.Name)
+		Eventually(func() int { return start("where", "secret/s0", "-n", r.Name, "--as=viewer").Wait().ExitCode() }).Should(BeZero())
+
+		status := start("status", r.Name, "--as=viewer")
+		Expect(succeeded(status)).To(And(MatchRegexp(`\na +Active`), Not(ContainSubstring("cannot be read"))))
+		Expect(status.Err).To(gbytes.Say(`^warning: .*--no-objects.*cannot list resource "secrets"`))
 	})
 
 	It("does not let the cluster drive the terminal", func() {

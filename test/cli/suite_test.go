@@ -110,6 +110,7 @@ func newRing(name string) *ring {
 	r := &ring{ControllerRing: create(&v1alpha1.ControllerRing{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: v1alpha1.ControllerRingSpec{
+			Cache:          v1alpha1.CacheShare,
 			LeaseNamespace: name, Partitions: 4,
 			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: name}},
 			Resources: []v1alpha1.RingResource{{

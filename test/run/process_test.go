@@ -125,6 +125,30 @@ var _ = Describe("the supervisor", func() {
 	})
 })
 
+var _ = Describe("a ring that names no cache", func() {
+	It("makes run say what to do, and runs the program once that is done", func() {
+		r := ring("unset")
+		shard := r.start("a", "--", "sh", "-c", "echo runs; exec sleep 600")
+		obj := &v1alpha1.ControllerRing{
+			ObjectMeta: metav1.ObjectMeta{Name: string(r)},
+			Spec: v1alpha1.ControllerRingSpec{
+				LeaseNamespace: example, Resources: []v1alpha1.RingResource{{GroupResource: v1alpha1.GroupResource{Resource: "configmaps"}}},
+			},
+		}
+		Expect(cluster.Client.Create(ctx, obj)).To(Succeed())
+		DeferCleanup(cluster.Client.Delete, ctx, obj)
+		Eventually(shard.Output).Should(ContainSubstring("Set its spec.cache to Share"))
+		Eventually(func() ([]metav1.Condition, error) {
+			err := cluster.Client.Get(ctx, client.ObjectKeyFromObject(obj), obj)
+			return obj.Status.Conditions, err
+		}).Should(ContainElement(HaveField("Message", ContainSubstring("`ringshard run` need labels: set spec.cache to Share"))))
+		Expect(shard.Output()).NotTo(ContainSubstring("runs\n"))
+
+		Expect(cluster.Kubectl(ctx, "", "patch", "controllerring", string(r), "--type=merge", `--patch={"spec":{"cache":"Share"}}`)).To(Succeed())
+		Eventually(shard.Output).Should(ContainSubstring("runs\n"))
+	})
+})
+
 var _ = Describe("the kustomize component", func() {
 	It("makes a pod that the restricted profile admits, whose init container provides the entry point", func() {
 		Eventually(ring(example).ready).Should(BeTrue())

@@ -72,6 +72,7 @@ func newRing(name string, partitions int32) ring {
 	Expect(cluster.Client.Create(ctx, &v1alpha1.ControllerRing{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: v1alpha1.ControllerRingSpec{
+			Cache:          v1alpha1.CacheShare,
 			LeaseNamespace: example, Partitions: partitions, RebalanceDelay: &metav1.Duration{},
 			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: name}},
 			Resources: []v1alpha1.RingResource{{

@@ -19,6 +19,8 @@ const (
 	barWidth = 20
 	// mostRanges keeps a fragmented set on one line. JSON and YAML have all of it.
 	mostRanges = 4
+	// mostText keeps a shard's words from filling the screen.
+	mostText = 200
 )
 
 // Render writes the ring for a person to read.
@@ -52,6 +54,7 @@ func (r *Ring) Render(page *terminal.Page, now time.Time) {
 	}
 	page.Row()
 	r.renderShards(page, now)
+	r.renderWholeTypes(page)
 
 	if len(r.Moves) > 0 {
 		page.Row()
@@ -81,15 +84,18 @@ func (r *Ring) renderShards(page *terminal.Page, now time.Time) {
 		most = max(most, weight(r.Shards[i].Partitions))
 	}
 
-	page.Row("SHARD", "STATE", "RENEWED", "WEIGHT", "LOAD", "PARTITIONS", "OBJECTS", "SHARE", "VERSION")
+	page.Row("SHARD", "STATE", "RENEWED", "WEIGHT", "LOAD", "PARTITIONS", "OBJECTS", "SHARE", "CACHED", "VERSION")
 	for i := range r.Shards {
 		shard := &r.Shards[i]
-		renewed, objects, share := "-", "-", weight(shard.Partitions)
+		renewed, objects, cached, share := "-", "-", "-", weight(shard.Partitions)
 		if shard.RenewTime != nil {
 			renewed = duration.HumanDuration(max(now.Sub(shard.RenewTime.Time), 0)) + " ago"
 		}
 		if n := shard.Partitions.Objects; n != nil {
 			objects = strconv.Itoa(*n)
+		}
+		if shard.Cached != nil {
+			cached = strconv.FormatInt(shard.Cached.Objects, 10)
 		}
 		state, ownWeight, load := string(shard.State), "-", "-"
 		if shard.Drained {
@@ -104,7 +110,25 @@ func (r *Ring) renderShards(page *terminal.Page, now time.Time) {
 		filled := (share*barWidth + most - 1) / most
 		page.Row(shard.Name, state, renewed, ownWeight, load, strconv.Itoa(shard.Partitions.Count), objects,
 			fmt.Sprintf("%s%s %3.0f%%", strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled), 100*float64(share)/float64(total)),
-			cmp.Or(shard.Version, "-"))
+			cached, cmp.Or(shard.Version, "-"))
+	}
+}
+
+func (r *Ring) renderWholeTypes(page *terminal.Page) {
+	var rows [][]string
+	for i := range r.Shards {
+		if shard := &r.Shards[i]; shard.Cached != nil {
+			for _, whole := range shard.Cached.Whole {
+				rows = append(rows, []string{shard.Name, fmt.Sprintf("%.*s", mostText, whole.Type), fmt.Sprintf("%.*s", mostText, whole.Cause)})
+			}
+		}
+	}
+	if len(rows) > 0 {
+		page.Row()
+		page.Row("SHARD", "CACHES WHOLE", "BECAUSE OF")
+	}
+	for _, row := range rows {
+		page.Row(row...)
 	}
 }
 

@@ -29,7 +29,7 @@ func Summarize(in Reading, now time.Time) Ring {
 	spec := &in.Ring.Spec
 	r := Ring{
 		Name: in.Ring.Name, LeaseNamespace: spec.LeaseNamespace, PartitionBy: spec.PartitionBy, Partitions: int(spec.Partitions),
-		Cache:   CacheOf(in.Ring, in.Table),
+		Cache:   protocol.CacheInUse(in.Ring, in.Table),
 		Sharder: in.Sharder, Conditions: in.Sharder.vouchFor(in.Ring.Status.Conditions),
 		Shards: []Shard{}, Moves: []Move{}, Problems: problems(in),
 	}
@@ -54,6 +54,7 @@ func Summarize(in Reading, now time.Time) Ring {
 		if _, load := shard.report.Load.Work(); shard.report.Load.Sample != 0 {
 			shard.Load = new(math.Round(load*100) / 100)
 		}
+		shard.Cached = cachedBy(shard.report.Cached)
 		shard.Drained = slices.Contains(drained, shard.Name)
 		for _, fault := range shard.faults {
 			r.Problems = append(r.Problems, fault.Message)
@@ -77,15 +78,18 @@ func Summarize(in Reading, now time.Time) Ring {
 	return r
 }
 
-// CacheOf returns the mode that the ring's shards work in. table may be nil.
-func CacheOf(ring *v1alpha1.ControllerRing, table *protocol.Table) v1alpha1.Cache {
-	if !table.Serves(ring) {
-		table = protocol.NewTable(ring)
+// cachedBy returns nil if the shard does not say, or caches nothing.
+func cachedBy(report protocol.Cached) *Cached {
+	if report == (protocol.Cached{}) {
+		return nil
 	}
-	if table.Whole {
-		return v1alpha1.CacheWhole
+	cached := &Cached{Objects: report.Objects, Whole: []WholeType{}}
+	for line := range strings.Lines(report.Whole) {
+		if kind, cause, _ := strings.Cut(strings.TrimSpace(line), ":"); kind != "" {
+			cached.Whole = append(cached.Whole, WholeType{Type: kind, Cause: strings.TrimSpace(cause)})
+		}
 	}
-	return v1alpha1.CacheShare
+	return cached
 }
 
 func problems(in Reading) []string {
@@ -104,14 +108,14 @@ func problems(in Reading) []string {
 	if slices.ContainsFunc(in.Ring.Status.Conditions, func(c metav1.Condition) bool { return c.ObservedGeneration < in.Ring.Generation }) {
 		found = append(found, "The conditions describe an earlier spec. If this lasts, check that the sharder runs.")
 	}
-	whole := CacheOf(in.Ring, in.Table) == v1alpha1.CacheWhole
+	whole := protocol.CacheInUse(in.Ring, in.Table) == v1alpha1.CacheWhole
 	for i := range in.Leases {
 		switch lease := &in.Leases[i]; {
 		case lease.Problem != "":
 			found = append(found, fmt.Sprintf("Lease %s does not follow the protocol: %s.", lease.Name, lease.Problem))
 		case lease.Ended():
 		case whole && !lease.Report.Whole:
-			found = append(found, fmt.Sprintf("Shard %s cannot serve cache Whole, and gets no partitions. Build it with a current version of the library, or set spec.cache to Share.", lease.Shard))
+			found = append(found, fmt.Sprintf("Shard %s cannot serve cache Whole, and gets no partitions. Under `ringshard run` it needs labels: set spec.cache to Share.", lease.Shard))
 		case lease.Report.Serves.Missing != "":
 			found = append(found, fmt.Sprintf("Shard %s has no controller for %s.", lease.Shard, lease.Report.Serves.Missing))
 		}

@@ -23,7 +23,7 @@ var now = time.Unix(1e9, 0)
 func healthy() Reading {
 	ring := &v1alpha1.ControllerRing{
 		ObjectMeta: metav1.ObjectMeta{Name: "r", UID: "ring"},
-		Spec:       v1alpha1.ControllerRingSpec{Partitions: 8, PartitionBy: v1alpha1.PartitionByObject, LeaseNamespace: "ns"},
+		Spec:       v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheShare, Partitions: 8, PartitionBy: v1alpha1.PartitionByObject, LeaseNamespace: "ns"},
 	}
 	table := protocol.NewTable(ring)
 	table.UID, table.Generation, table.Settling = "table", 5, false
@@ -114,9 +114,9 @@ Unowned:      5-7, with 1 object
 Objects:      8 secrets, 2 deployments.apps
 Unlabelled:   1 deployments.apps
 
-SHARD   STATE            RENEWED   WEIGHT   LOAD   PARTITIONS   OBJECTS   SHARE                       VERSION
-s-9     Active           2s ago    10       1.50   3            3         ██████████░░░░░░░░░░  30%   v1.2.3
-s-10    Active,Drained   2s ago    100      -      2            6         ████████████████████  60%   -
+SHARD   STATE            RENEWED   WEIGHT   LOAD   PARTITIONS   OBJECTS   SHARE                       CACHED   VERSION
+s-9     Active           2s ago    10       1.50   3            3         ██████████░░░░░░░░░░  30%   -        v1.2.3
+s-10    Active,Drained   2s ago    100      -      2            6         ████████████████████  60%   -        -
 
 MOVE     PARTITIONS   WAITS FOR
 to s-9   1 (4)        s-9 to take them up

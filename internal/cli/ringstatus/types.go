@@ -47,6 +47,8 @@ type Shard struct {
 	// Weight and Load are those of a live shard. Load is in workers, and nil if the shard does not say.
 	Weight int      `json:"weight,omitempty"`
 	Load   *float64 `json:"load,omitempty"`
+	// Cached is nil unless a live shard says that it caches something.
+	Cached *Cached `json:"cached,omitempty"`
 	// Version is that of Ringshard in the shard, if it says.
 	Version string `json:"version,omitempty"`
 	// Lease is the name of the Lease, which may be missing.
@@ -58,6 +60,19 @@ type Shard struct {
 	// report and faults are those of a live shard.
 	report protocol.Report
 	faults []Obstacle
+}
+
+// Cached is what a shard keeps in memory of the ring's resources.
+type Cached struct {
+	Objects int64 `json:"objects"`
+	// Whole are the types of which a shard of a Share ring holds every object.
+	Whole []WholeType `json:"whole"`
+}
+
+// WholeType is a type, as Kind.group, and the line of the program that needs all of it. Both are the shard's words.
+type WholeType struct {
+	Type  string `json:"type"`
+	Cause string `json:"cause"`
 }
 
 // State is what a shard's Lease and row say of it.

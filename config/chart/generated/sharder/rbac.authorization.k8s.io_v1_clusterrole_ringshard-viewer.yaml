@@ -16,9 +16,13 @@ rules:
   - watch
 - apiGroups:
   - coordination.k8s.io
-  resourceNames:
-  - ringshard-sharder
   resources:
   - leases
   verbs:
   - list
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
