@@ -91,6 +91,7 @@ func newRing(name, namespace string) *v1alpha1.ControllerRing {
 	return &v1alpha1.ControllerRing{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: v1alpha1.ControllerRingSpec{
+			Cache:             v1alpha1.CacheShare,
 			LeaseNamespace:    corev1.NamespaceDefault,
 			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}},
 			Resources: []v1alpha1.RingResource{{

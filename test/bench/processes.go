@@ -24,7 +24,7 @@ func (b *bench) startSharder() *testenv.Manager {
 }
 
 func (b *bench) startSubject(args ...string) *testenv.Manager {
-	m := must(b.cluster.RunManager(must(os.Executable()), b.cluster.Kubeconfig, append(args, "--subject")...))
+	m := must(b.cluster.Restarting().RunManager(must(os.Executable()), b.cluster.Kubeconfig, append(args, "--subject")...))
 	b.processes = append(b.processes, m)
 	check(m.WaitReady(b.ctx))
 	return m

@@ -38,7 +38,7 @@ func (w *world) editRing(ctx context.Context, f fault, say announce) error {
 	return set(rightSpec)
 }
 
-// restartShards does what the kubelet would for a shard that has stopped because of an edit.
+// restartShards does what the kubelet would for a shard that has stopped because of an edit, or a change of mode.
 func (w *world) restartShards(ctx context.Context) {
 	for {
 		s := w.fleet.take(ctx, 0, func(s *slot) bool { return s.member && s.process.excused() })

@@ -26,7 +26,7 @@ type process struct {
 }
 
 // excuses are what a process may exit with. A lost leadership is none for a shard.
-var excuses = regexp.MustCompile(`(sharder|unsharded): leader election lost|so this process stops, to be started again`)
+var excuses = regexp.MustCompile(`(sharder|unsharded): leader election lost|` + testenv.RestartRequest)
 
 // excused reports whether the process has exited with an excuse.
 func (p *process) excused() bool {
@@ -38,11 +38,14 @@ func (p *process) excused() bool {
 	}
 }
 
-func (p *process) awaitReady(ctx context.Context) error {
-	if err := testenv.Await(ctx, patience, func(ctx context.Context) error { return p.Probe(ctx, "/readyz") }); err != nil {
-		return fmt.Errorf("%s is not ready: %w", p.id, err)
-	}
-	return nil
+// await returns once the probe passes, or the process has exited with an excuse.
+func (p *process) await(ctx context.Context, probe string) error {
+	return testenv.Await(ctx, patience, func(ctx context.Context) error {
+		if err := p.Probe(ctx, probe); err != nil && !p.excused() {
+			return fmt.Errorf("%s fails %s: %w", p.id, probe, err)
+		}
+		return nil
+	})
 }
 
 func (p *process) kill() {
@@ -188,7 +191,19 @@ func (w *world) startShard(ctx context.Context, s *slot) error {
 		return err
 	}
 	s.process, s.link = w.adopt(id, m, link.Close), link
-	return testenv.Await(ctx, patience, func(ctx context.Context) error { return m.Probe(ctx, "/healthz") })
+	return s.process.await(ctx, "/healthz")
+}
+
+// startReadyShard waits for the shard too, and starts it again if it asks: restartShards cannot take the slot meanwhile.
+func (w *world) startReadyShard(ctx context.Context, s *slot) error {
+	for {
+		if err := w.startShard(ctx, s); err != nil {
+			return err
+		}
+		if err := s.process.await(ctx, "/readyz"); err != nil || !s.process.excused() {
+			return err
+		}
+	}
 }
 
 // startUnsharded starts the program as a plain controller. It has no link: nothing would make up for
@@ -202,7 +217,7 @@ func (w *world) startUnsharded(ctx context.Context) (*process, error) {
 		return nil, err
 	}
 	p := w.adopt(id, m, func() {})
-	return p, p.awaitReady(ctx)
+	return p, p.await(ctx, "/readyz")
 }
 
 func (w *world) runController(binary, kubeconfig, id string, args ...string) (*testenv.Manager, error) {

@@ -105,9 +105,6 @@ func run(ctx context.Context, opts options, judge func(outcome) error) (err erro
 // check also returns for how long the ring was green while a change waited.
 func (w *world) check(records []checker.Record) (checker.Report, time.Duration) {
 	report := checker.Check(records)
-	if w.old != (release{}) {
-		return report, 0 // An older release may be green whatever waits.
-	}
 	silent, longest := checker.CheckGreen(records, w.longestSilence())
 	report.Violations = append(report.Violations, silent...)
 	return report, longest

@@ -65,11 +65,8 @@ func oneHasWorked(ctx context.Context, unsharded map[*slot]*process) error {
 }
 
 func (w *world) replaceWithShard(ctx context.Context, s *slot, old *process, pace time.Duration) error {
-	if err := w.startShard(ctx, s); err != nil {
-		return err
-	}
 	// A shard that is not ready while it waits for the leader would stall the rollout.
-	if err := s.process.awaitReady(ctx); err != nil || !sleep(ctx, pace) {
+	if err := w.startReadyShard(ctx, s); err != nil || !sleep(ctx, pace) {
 		return err
 	}
 	return old.terminate(ctx)

@@ -33,9 +33,6 @@ func (w *world) first() release { return cmp.Or(w.old, w.thisTree()) }
 
 // runUpgrades makes two runs that start at a git revision and end at this tree, one in each order.
 func runUpgrades(ctx context.Context, opts options, revision string) (err error) {
-	if opts.whole {
-		return errors.New("an upgrade starts in Share, which every release has: leave out --whole")
-	}
 	dir, err := os.MkdirTemp("", "ringshard-chaos-release-")
 	if err != nil {
 		return err
@@ -142,9 +139,6 @@ func (w *world) upgradeShard(ctx context.Context, s *slot) error {
 	if err := s.process.terminate(ctx); err != nil {
 		return err
 	}
-	if err := w.startShard(ctx, s); err != nil {
-		return err
-	}
 	defer sleep(ctx, w.lease/2)
-	return s.process.awaitReady(ctx)
+	return w.startReadyShard(ctx, s)
 }

@@ -20,7 +20,7 @@ const (
 	Namespace = "checksum-system"
 )
 
-// Fleet is the checksum shards that are running, each a process.
+// Fleet is the checksum shards that are running, each a process. One that exits to be started again is.
 type Fleet struct {
 	Cluster    *testenv.Cluster
 	Kubeconfig string
@@ -42,7 +42,7 @@ func (f *Fleet) Start(ctx context.Context, name string, environment ...string) e
 func (f *Fleet) StartUnsharded(ctx context.Context, name string) error { return f.start(ctx, name) }
 
 func (f *Fleet) start(ctx context.Context, name string, environment ...string) error {
-	shard, err := f.Cluster.WithEnv(f.podNamespace()).WithEnv(environment...).
+	shard, err := f.Cluster.Restarting().WithEnv(f.podNamespace()).WithEnv(environment...).
 		RunManager(testenv.Binary("checksum-controller"), f.Kubeconfig, f.Args...)
 	if err != nil {
 		return err
@@ -78,6 +78,8 @@ type State struct {
 	Partitions, Secrets, ConfigMaps int
 	// Reconciles counts those that have ended. Pending counts those that are queued or running.
 	Reconciles, Pending int
+	// Restarts counts how often all of the above has begun anew.
+	Restarts int
 }
 
 // States scrapes every shard.
@@ -94,6 +96,7 @@ func (f *Fleet) States(ctx context.Context) (map[string]State, error) {
 			ConfigMaps: int(m.Sum("ringshard_shard_cached_objects", "kind=ConfigMap")),
 			Reconciles: int(m.Sum("controller_runtime_reconcile_total", "")),
 			Pending:    int(m.Sum("workqueue_depth", "") + m.Sum("controller_runtime_active_workers", "")),
+			Restarts:   shard.Restarts(),
 		}
 	}
 	return states, nil

@@ -15,7 +15,6 @@ import (
 	"github.com/go-logr/logr"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/test/checksums"
 	"github.com/ringshard/ringshard/test/testenv"
 )
@@ -81,8 +80,8 @@ func run(ctx context.Context, secrets int, keep, empty bool) (err error) {
 	if d.fleet.Kubeconfig, err = cluster.Install("checksum-controller"); err != nil {
 		return err
 	}
-	// The ring is to come from the program itself.
-	if err := cluster.Client.DeleteAllOf(ctx, &v1alpha1.ControllerRing{}); err != nil {
+	// The ring, and the sharder's rights for it, are to come from the program itself.
+	if err := cluster.Kubectl(ctx, "", "delete", "controllerring/"+checksums.Ring, "clusterrole/ringshard-ring-"+checksums.Ring); err != nil {
 		return err
 	}
 	sharder, err := cluster.RunSharder(ctx, sharderKubeconfig)

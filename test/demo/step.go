@@ -73,9 +73,12 @@ func (d *demo) show(ctx context.Context, s step) error {
 	_, _ = fmt.Fprintln(table, "  SHARD\tWEIGHT\tLOAD\tPARTITIONS\t\tSECRETS CACHED\tRECONCILES IN THIS STEP")
 	for _, name := range d.fleet.Names() {
 		state, report := states[name], reports[name]
+		if state.Restarts == d.states[name].Restarts {
+			state.Reconciles -= d.states[name].Reconciles
+		}
 		_, load := report.Load.Work()
 		_, _ = fmt.Fprintf(table, "  %s\t%d\t%.2f\t%d\t%s\t%d\t%d\n", name, report.WeightOrDefault(), load, state.Partitions, strings.Repeat("█", state.Partitions/16),
-			state.Secrets, state.Reconciles-d.states[name].Reconciles)
+			state.Secrets, state.Reconciles)
 	}
 	d.shares, d.states = shares, states
 	return table.Flush()

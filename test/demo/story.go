@@ -9,7 +9,6 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/test/checksums"
 	"github.com/ringshard/ringshard/test/testenv"
 )
@@ -35,11 +34,11 @@ func (d *demo) steps(ctx context.Context, secrets int, verify func(context.Conte
 			}
 			return testenv.Await(ctx, patience, verify)
 		}},
-		{"Applying what --print-ring prints, with cache: Whole, and rolling out three replicas with RINGSHARD_RING=" + checksums.Ring, func() error {
+		{"Applying what --print-ring prints, which divides only the work, and rolling out three replicas with RINGSHARD_RING=" + checksums.Ring, func() error {
 			return d.turnOn(ctx)
 		}},
-		{"Changing the ring to cache: Share, which labels each object once and divides the memory too", func() error {
-			if err := d.fleet.SetCache(ctx, v1alpha1.CacheShare); err != nil {
+		{"Printing it again with " + checksums.AsShare + ", which labels each object once and divides the memory too", func() error {
+			if err := d.fleet.ApplyPrinted(ctx, checksums.AsShare); err != nil {
 				return err
 			}
 			return testenv.Await(ctx, patience, func(ctx context.Context) error { return d.divided(ctx, secrets) })
@@ -62,11 +61,7 @@ func (d *demo) steps(ctx context.Context, secrets int, verify func(context.Conte
 
 // turnOn is a rollout: the old replica stops only once the new ones are ready.
 func (d *demo) turnOn(ctx context.Context) error {
-	printed, err := d.fleet.PrintRing(ctx)
-	if err != nil {
-		return err
-	}
-	if err := d.fleet.Apply(ctx, printed, v1alpha1.CacheWhole); err != nil {
+	if err := d.fleet.ApplyPrinted(ctx); err != nil {
 		return err
 	}
 	if err := errors.Join(d.fleet.Start(ctx, "checksum-0"), d.fleet.Start(ctx, "checksum-1"), d.fleet.Start(ctx, "checksum-2")); err != nil {

@@ -121,11 +121,18 @@ func (a app) reaches(ctx context.Context, conditions ...string) (shares testenv.
 	return shares
 }
 
-// setCache waits until the shards work in that mode.
+// setCache waits until the shards work in that mode. They restart for it, which other specs would take for
+// a crash, so it then replaces the pods.
 func (a app) setCache(ctx context.Context, cache v1alpha1.Cache) {
 	GinkgoHelper()
 	a.kubectl(ctx, "patch", "controllerring", a.ring, "--type=merge", `--patch={"spec":{"cache":"`+string(cache)+`"}}`)
 	Eventually(func() string { return must(ctx, testenv.Binary("ringshard"), "status", a.ring, "--no-objects") }).
 		Should(MatchRegexp(`Cache: +%s\n`, cache))
+	Eventually(func(g Gomega) {
+		ring := &v1alpha1.ControllerRing{}
+		g.Expect(cluster.Client.Get(ctx, client.ObjectKey{Name: a.ring}, ring)).To(Succeed())
+		g.Expect(ring.Status.Conditions).To(HaveEach(And(HaveField("Status", BeEquivalentTo("True")), HaveField("ObservedGeneration", ring.Generation))))
+	}).Should(Succeed())
+	a.restart(ctx)
 	a.settled(ctx)
 }

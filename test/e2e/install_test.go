@@ -82,11 +82,6 @@ var _ = Describe("In a cluster without Ringshard", func() {
 		})
 		webhookWorks(ctx)
 		Expect(shardVersions(ctx)).To(HaveEach(And(HavePrefix("v"), Not(BeElementOf(old)))))
-
-		By("deleting the bindings that were renamed, as docs/operations.md says")
-		checksumController.kubectl(ctx, "delete", "clusterrolebinding/checksum-shard", "rolebinding/checksum-shard")
-		checksumController.restart(ctx)
-		checksumController.settled(ctx)
 		w.changeAll(ctx)
 		w.isReconciled(ctx)
 		refusedNothing(ctx, checksumController)

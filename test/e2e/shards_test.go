@@ -130,10 +130,6 @@ var _ = Describe("A ring", func() {
 
 		w.during(ctx, func() { a.setCache(ctx, v1alpha1.CacheWhole) })
 		gone(ctx, "ringshard-checksum", &admissionregistrationv1.MutatingWebhookConfiguration{})
-		w.during(ctx, func() {
-			a.restart(ctx)
-			a.settled(ctx)
-		})
 		unlabelled := w.add(ctx)
 		w.isReconciled(ctx)
 		Expect(cluster.Client.Get(ctx, client.ObjectKeyFromObject(unlabelled), unlabelled)).To(Succeed())

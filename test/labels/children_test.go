@@ -50,7 +50,7 @@ var _ = Describe("A child", func() {
 	DescribeTable("that is restored before its owner, with no owner reference, is adopted", func(labelled bool) {
 		all := everyProgram(controlling(secrets, configMaps))
 		if !labelled {
-			all = all[:3] // One selector for all types cannot match an object with no label.
+			all = all[:2] // One selector for all types cannot match an object with no label.
 		}
 		applyRings(all...)
 		for _, w := range all {
@@ -119,7 +119,7 @@ var _ = Describe("A child", func() {
 	})
 
 	It("that is a Role, which the sharder may not patch, is found and repaired", func() {
-		all := everyProgram(controlling(secrets, roles))[:3]
+		all := everyProgram(controlling(secrets, roles))[:2]
 		role := &rbacv1.Role{Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"delete"}}}}
 		op := adopting(role, func() client.ObjectList { return &rbacv1.RoleList{} })
 		for _, w := range all {

@@ -67,8 +67,8 @@ var _ = Describe("An operator that copies its object's labels", func() {
 		var all []*world
 		habits, leaders := map[*world]habit{}, map[*world]*running{}
 		// One copies to the template alone, where a change is not refused but rolls the pods.
-		for i, w := range append(everyProgram(controlling(secrets, deployments)), newWorld(beside, controlling(secrets))) {
-			all, habits[w] = append(all, w), habit{metadata: true, template: true, selector: i != 2}
+		for i, w := range append(everyProgram(controlling(secrets, deployments)), newWorld(unaware, controlling(secrets, deployments)), newWorld(unaware, controlling(secrets))) {
+			all, habits[w] = append(all, w), habit{metadata: true, template: true, selector: i != 3}
 			leaders[w] = w.start(unsharded, habits[w].operator(deployments, services))
 			w.createSecrets(count)
 		}
@@ -94,7 +94,7 @@ var _ = Describe("An operator that copies its object's labels", func() {
 
 	It("goes on with a label that is in its templates and selectors already", func() {
 		// With no sharder, the copies are stored as they were by releases that did not keep them out.
-		all := []*world{newWorld(oneLine), newWorld(beside), newWorld(underRun)}
+		all := []*world{newWorld(oneLine), newWorld(oneLine), newWorld(underRun)}
 		withoutSharder(func() {
 			for _, w := range all {
 				secret := &corev1.Secret{ObjectMeta: w.meta("app-0")}

@@ -35,7 +35,6 @@ const (
 	unsharded program = "unsharded, with no ring"
 	unaware   program = "unsharded, under a ring"
 	oneLine   program = "two shards on shard.NewManager"
-	beside    program = "two shards on shard.New"
 	underRun  program = "two replicas with the selectors that ringshard run would give them"
 )
 
@@ -87,11 +86,7 @@ func (w *world) start(p program, op operator) *running {
 			r.outcomes.Store(secret.Name, err)
 			return err
 		}))
-		if p == beside {
-			Expect(shard.NewControllerManagedBy(mgr).For(&corev1.Secret{}).Owns(op.owns, op.ownsOptions...).Complete(reconciler)).To(Succeed())
-		} else {
-			Expect(ctrl.NewControllerManagedBy(mgr).For(&corev1.Secret{}).Owns(op.owns, op.ownsOptions...).Complete(reconciler)).To(Succeed())
-		}
+		Expect(ctrl.NewControllerManagedBy(mgr).For(&corev1.Secret{}).Owns(op.owns, op.ownsOptions...).Complete(reconciler)).To(Succeed())
 		managers.Go(func() {
 			defer GinkgoRecover()
 			Expect(mgr.Start(life)).To(Succeed())
@@ -115,8 +110,8 @@ func (w *world) manager(p program, name string, index int) ctrl.Manager {
 	}
 	if p == oneLine {
 		mgr, err = shard.NewManager(cluster.Config, opts, shard.Options{Ring: w.name, Name: name})
-	} else if mgr, err = ctrl.NewManager(cluster.Config, opts); err == nil && p == beside {
-		mgr, err = shard.New(mgr, shard.Options{Ring: w.name, Name: name})
+	} else {
+		mgr, err = ctrl.NewManager(cluster.Config, opts)
 	}
 	Expect(err).NotTo(HaveOccurred())
 	return mgr

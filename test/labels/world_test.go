@@ -55,6 +55,7 @@ func newWorld(p program, resources ...v1alpha1.RingResource) *world {
 	worlds++
 	w := &world{name: fmt.Sprint("world-", worlds), program: p}
 	w.spec = v1alpha1.ControllerRingSpec{
+		Cache:          v1alpha1.CacheShare,
 		LeaseNamespace: w.name, Resources: resources, Partitions: 16, PartitionBy: v1alpha1.PartitionByObject, RebalanceDelay: &metav1.Duration{},
 		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: w.name}},
 	}
@@ -66,7 +67,7 @@ func newWorld(p program, resources ...v1alpha1.RingResource) *world {
 // everyProgram returns a world for each way to run an operator. They go through a spec side by side.
 func everyProgram(resources ...v1alpha1.RingResource) (all []*world) {
 	GinkgoHelper()
-	for _, p := range []program{unsharded, oneLine, beside, underRun} {
+	for _, p := range []program{unsharded, oneLine, underRun} {
 		all = append(all, newWorld(p, resources...))
 	}
 	return all

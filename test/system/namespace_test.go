@@ -17,7 +17,7 @@ var _ = Describe("The namespace controller", func() {
 		kubeconfig := must(cluster.Install("namespace-controller"))
 		shards := map[string]*testenv.Manager{}
 		for _, name := range []string{"a", "b"} {
-			shards[name] = must(cluster.WithEnv("POD_NAMESPACE=namespace-system").
+			shards[name] = must(cluster.Restarting().WithEnv("POD_NAMESPACE=namespace-system").
 				RunManager(testenv.Binary("namespace-controller"), kubeconfig, "--ring=namespace", "--shard-name="+name))
 			DeferCleanup(shards[name].Kill)
 		}

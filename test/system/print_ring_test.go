@@ -18,13 +18,14 @@ import (
 )
 
 var _ = Describe("--print-ring", func() {
-	It("exits with 0, and neither opens a port nor asks for more than discovery", func() {
+	It("exits with 0, and neither opens a port nor asks for more than discovery and its ring", func() {
 		link, kubeconfig := behindProxy(cluster.Kubeconfig)
 		var discoveries, others atomic.Int64
 		link.Intercept(func(w http.ResponseWriter, r *http.Request, apiServer http.Handler) {
 			switch r.Method + " " + r.URL.Path {
 			case "GET /api", "GET /apis", "GET /api/v1":
 				discoveries.Add(1)
+			case "GET /apis/ringshard.dev/v1alpha1/controllerrings/checksum", "GET /apis/ringshard.dev/v1alpha1/ringassignments/checksum":
 			default:
 				others.Add(1)
 			}
@@ -64,7 +65,7 @@ var _ = Describe("--print-ring", func() {
 		}
 		states := func() (map[string]checksums.State, error) { return fleet.States(ctx) }
 
-		Expect(fleet.Apply(ctx, must(fleet.PrintRing(ctx)), v1alpha1.CacheWhole)).To(Succeed())
+		Expect(fleet.ApplyPrinted(ctx)).To(Succeed())
 		Expect(fleet.StartUnsharded(ctx, "leader")).To(Succeed())
 		Eventually(verify).Should(Succeed())
 
@@ -83,8 +84,9 @@ var _ = Describe("--print-ring", func() {
 		Expect(states()).To(HaveEach(HaveField("Secrets", BeNumerically(">=", count))))
 
 		By("changing to Share")
-		Expect(fleet.SetCache(ctx, v1alpha1.CacheShare)).To(Succeed())
+		Expect(fleet.ApplyPrinted(ctx, checksums.AsShare)).To(Succeed())
 		Eventually(states).Should(HaveEach(HaveField("Secrets", And(BeNumerically(">", 0), BeNumerically("<", count)))))
+		Eventually(fleet.Idle).WithArguments(ctx).Should(HaveLen(2))
 		deleteChecksums()
 		Eventually(verify).Should(Succeed())
 

@@ -4,11 +4,14 @@ package testenv
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -54,6 +57,7 @@ type Cluster struct {
 	Dir string
 
 	environment []string
+	restarting  bool
 }
 
 // Start starts a cluster. Each configure function may change the environment first.
@@ -89,6 +93,16 @@ func Start(configure ...func(*envtest.Environment)) (_ *Cluster, err error) {
 	}
 	c.Kubeconfig = filepath.Join(c.Dir, "admin.kubeconfig")
 	return c, os.WriteFile(c.Kubeconfig, c.Env.KubeConfig, 0o600)
+}
+
+// Kubectl runs kubectl as the administrator, with the given standard input.
+func (c *Cluster) Kubectl(ctx context.Context, input string, args ...string) error {
+	cmd := exec.CommandContext(ctx, filepath.Join(Assets(), "kubectl"), append([]string{"--kubeconfig=" + c.Kubeconfig, "--cache-dir=" + c.Dir}, args...)...)
+	cmd.Stdin = strings.NewReader(input)
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", cmd, err, output)
+	}
+	return nil
 }
 
 // Stop ends the control plane and removes its files.

@@ -67,7 +67,7 @@ func (m *Manager) Probe(ctx context.Context, path string) error {
 func (m *Manager) WaitReady(ctx context.Context) error {
 	return Await(ctx, time.Minute, func(ctx context.Context) error {
 		if err := m.Probe(ctx, "/readyz"); err != nil {
-			return fmt.Errorf("%s is not ready: %w\n%s", m.cmd.Path, err, m.Output())
+			return fmt.Errorf("%s is not ready: %w\n%s", m.path, err, m.Output())
 		}
 		return nil
 	})

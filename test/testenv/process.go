@@ -1,11 +1,14 @@
 package testenv
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
+	"sync"
 	"syscall"
 )
 
@@ -14,11 +17,28 @@ func Binary(name string) string {
 	return filepath.Join(Root(), "bin", name)
 }
 
+// RestartRequest is in the error of a shard that exits in order to be started again, as at a change of mode.
+const RestartRequest = "to be started again"
+
 // Process is a running program whose output goes to a file.
 type Process struct {
-	cmd     *exec.Cmd
-	logPath string
-	done    chan struct{}
+	path, logPath string
+	done          chan struct{}
+
+	// mu guards the rest.
+	mu       sync.Mutex
+	cmd      *exec.Cmd
+	restarts int
+	// stays is false once the process is not to be started again.
+	stays bool
+}
+
+// Restarting returns the same cluster, which starts a program again if it exits with RestartRequest, as a
+// kubelet would. The Process then stands for the latest run.
+func (c *Cluster) Restarting() *Cluster {
+	with := *c
+	with.restarting = true
+	return &with
 }
 
 // WithEnv returns the same cluster, whose programs also get these variables, each as NAME=value.
@@ -34,27 +54,57 @@ func (c *Cluster) Run(path string, args ...string) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = log.Close() }()
-
-	p := &Process{cmd: exec.Command(path, args...), logPath: log.Name(), done: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr = log, log
-	p.cmd.Env = append(os.Environ(), c.environment...)
-	p.cmd.SysProcAttr = childAttributes()
-	if err := p.cmd.Start(); err != nil {
-		return nil, fmt.Errorf("starting %s: %w", path, err)
+	p := &Process{path: path, logPath: log.Name(), done: make(chan struct{}), stays: c.restarting}
+	start := func() error {
+		cmd := exec.Command(path, args...)
+		cmd.Stdout, cmd.Stderr, cmd.Env, cmd.SysProcAttr = log, log, append(os.Environ(), c.environment...), childAttributes()
+		if err := cmd.Start(); err != nil {
+			return fmt.Errorf("starting %s: %w", path, err)
+		}
+		p.cmd = cmd
+		return nil
+	}
+	if err := start(); err != nil {
+		return nil, errors.Join(err, log.Close())
 	}
 	go func() {
 		defer close(p.done)
-		_ = p.cmd.Wait() // ExitCode has the outcome.
+		defer func() { _ = log.Close() }()
+		for earlier, again := 0, true; again; {
+			failed := p.cmd.Wait() != nil // ExitCode has the outcome.
+			output := p.Output()
+			p.mu.Lock()
+			if again = p.stays && failed && strings.Contains(output[min(earlier, len(output)):], RestartRequest) && start() == nil; again {
+				p.restarts++
+			}
+			p.mu.Unlock()
+			earlier = len(output)
+		}
 	}()
 	return p, nil
 }
 
 // PID returns the process's id.
-func (p *Process) PID() int { return p.cmd.Process.Pid }
+func (p *Process) PID() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.cmd.Process.Pid
+}
 
-// Signal sends a signal, unless the process has ended.
-func (p *Process) Signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
+// Restarts returns how often the program has been started again.
+func (p *Process) Restarts() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.restarts
+}
+
+// Signal sends a signal, unless the process has ended. After SIGTERM or SIGKILL it is not started again.
+func (p *Process) Signal(signal syscall.Signal) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stays = p.stays && signal != syscall.SIGTERM && signal != syscall.SIGKILL
+	_ = p.cmd.Process.Signal(signal)
+}
 
 // Done is closed when the process has ended.
 func (p *Process) Done() <-chan struct{} { return p.done }
