@@ -49,7 +49,8 @@ func (a *app) drainCommand() *cobra.Command {
 		Use:   "drain SHARD",
 		Short: "Move a shard's partitions to the others, and give it no more",
 		Long: `Move a shard's partitions to the other shards, and wait until those work in them. The shard keeps
-running, and gets no partition until uncordon, even after a restart under the same name.`,
+running, and gets no partition until uncordon, even after a restart under the same name.
+Nothing is cancelled: the shard pins a partition that is not quiet, and the wait then says why.`,
 		Example: `  {ringshard} drain checksum-1
   {ringshard} drain checksum-1 --ring checksum --timeout 2m`,
 	}, func(ctx context.Context, r *cordonRun) error {

@@ -45,6 +45,24 @@ var _ = Describe("drain", func() {
 		Expect(drained(r)).To(BeEmpty())
 	})
 
+	It("says which partitions are pinned and why, as status does", func() {
+		r := newRing("drain-pinned")
+		pinning := r.join("pinning", "0-1", "")
+		r.join("free", "2-3", "")
+		lease := protocol.ParseLease(pinning)
+		lease.Report.Pinned, lease.Report.Pins = lease.Report.Held, "1 has a loop from main.go:42.\r\n1 has a \x1b[2Jretry\n"
+		lease.WriteTo(pinning)
+		Expect(cluster.Client.Update(ctx, pinning)).To(Succeed())
+
+		const says = `pinning keeps 2 partitions: 1 has a loop from main.go:42; 1 has a [^\x1b]+retry. Deleting its pod always frees them`
+		session := start("drain", "pinning")
+		Eventually(session.Err).Should(gbytes.Say("waiting for its pinned partitions to be quiet. " + says))
+		Expect(output("status", r.Name)).To(MatchRegexp("Pinned: +" + says))
+		Expect(output("status", r.Name, "-o", "yaml")).To(MatchRegexp(`pinned:\n +causes: .*main.go:42`))
+		Expect(output("uncordon", "pinning")).To(ContainSubstring("uncordoned"))
+		Eventually(session).Should(gexec.Exit(1))
+	})
+
 	It("changes nothing if the shard is not clear, or the others have no room", func() {
 		one, other := newRing("drain-one"), newRing("drain-other")
 		for _, r := range []*ring{one, other} {

@@ -28,17 +28,23 @@ func (r *Ring) CheckDrain(name string, maxPerShard *int32) error {
 
 // DrainProgress says what the drain of a shard waits for, or returns "" if the others work in all that it had.
 func (r *Ring) DrainProgress(name string) string {
-	left := 0
+	left, waitsFor, pins := 0, "the sharder", ""
 	for i := range r.Shards {
-		if r.Shards[i].Name == name {
-			left += r.Shards[i].Partitions.Count
+		s := &r.Shards[i]
+		if s.Name != name {
+			continue
+		}
+		if left += s.Partitions.Count; s.Pinned != nil {
+			pins = ". " + s.explainPins()
+			if s.Pinned.Count == s.Partitions.Count {
+				waitsFor = "its pinned partitions to be quiet"
+			}
 		}
 	}
-	waitsFor := "the sharder"
 	if i := slices.IndexFunc(r.Moves, func(m Move) bool { return m.From == name || m.To != "" }); i >= 0 {
 		waitsFor = r.Moves[i].Message
 	} else if left == 0 && r.Unowned.Count == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%s has %d of %d partitions; waiting for %s", name, left, r.Partitions, waitsFor)
+	return fmt.Sprintf("%s has %d of %d partitions; waiting for %s%s", name, left, r.Partitions, waitsFor, pins)
 }

@@ -49,6 +49,11 @@ func (r *Ring) Render(page *terminal.Page, now time.Time) {
 	if r.Resources != nil && r.Cache != v1alpha1.CacheWhole {
 		page.Row("Unlabelled:", r.tally(func(res Resource) int { return res.Unlabelled }))
 	}
+	for i := range r.Shards {
+		if shard := &r.Shards[i]; shard.Pinned != nil {
+			page.Row("Pinned:", shard.explainPins()+".")
+		}
+	}
 	for _, problem := range r.Problems {
 		page.Row("Problem:", problem)
 	}
@@ -67,6 +72,10 @@ func (r *Ring) Render(page *terminal.Page, now time.Time) {
 		}
 		page.Row(way, fmt.Sprintf("%d (%s)", move.Partitions.Count, move.Partitions.brief()), move.Message)
 	}
+}
+
+func (s *Shard) explainPins() string {
+	return fmt.Sprintf("%s keeps %s: %s. Deleting its pod always frees them", s.Name, terminal.Count(s.Pinned.Count, "partition"), s.Pinned.Causes)
 }
 
 func (r *Ring) renderShards(page *terminal.Page, now time.Time) {

@@ -51,6 +51,9 @@ func Summarize(in Reading, now time.Time) Ring {
 		if shard.State.Alive() {
 			shard.report, shard.faults, shard.Weight = m.lease.Report, faults(in.Ring, m.lease), m.lease.Report.WeightOrDefault()
 		}
+		if pinned := shard.report.Declined(table.UID, &m.row); !pinned.Empty() {
+			shard.Pinned = &Pinned{Partitions: in.Census.of(pinned), Causes: shard.report.WhyPinned()}
+		}
 		if _, load := shard.report.Load.Work(); shard.report.Load.Sample != 0 {
 			shard.Load = new(math.Round(load*100) / 100)
 		}
@@ -203,7 +206,7 @@ func (m *member) moves(table *protocol.Table, state State) []Move {
 
 	report := &m.lease.Report
 	freed, untaken := report.Freed(table.UID, &m.row), report.Untaken(table.UID, &m.row)
-	draining := m.row.Releasing.Minus(freed)
+	draining := m.row.Releasing.Minus(freed).Minus(report.Declined(table.UID, &m.row))
 	loading := report.Unopened(table.UID, &m.row).Minus(untaken)
 	var unseen partition.Set
 	switch {
@@ -217,9 +220,11 @@ func (m *member) moves(table *protocol.Table, state State) []Move {
 	case report.Table != table.UID || report.Generation < m.row.ReleasingSince:
 		unseen, draining = draining, partition.Set{}
 	}
+	offered := draining.Intersect(m.row.Offered)
 	return []Move{
 		from(unseen, ForRevocation, name+" to see that they were revoked"),
-		from(draining, ForDrain, fmt.Sprintf("%s to end its work in them (drain timeout %ds)", name, report.DrainSeconds)),
+		from(offered, ForDrain, fmt.Sprintf("them to be quiet on %s, which pins them otherwise (drain timeout %ds)", name, report.DrainSeconds)),
+		from(draining.Minus(offered), ForDrain, fmt.Sprintf("%s to end its work in them (drain timeout %ds)", name, report.DrainSeconds)),
 		from(freed, ForSharder, "the sharder to grant them to another shard"),
 		{To: name, Partitions: Partitions{Ranges: untaken}, WaitingFor: ForGrant, Message: name + " to take them up"},
 		{To: name, Partitions: Partitions{Ranges: loading}, WaitingFor: ForLoad, Message: name + " to list their objects"},

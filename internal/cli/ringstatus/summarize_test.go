@@ -53,7 +53,11 @@ func TestSummarize(t *testing.T) {
 		"revocation unseen": {func(in *Reading) { revoke(in, 6) }, "6/2/0 Active RevocationSeen:6-7"},
 		"an older report frees nothing": {
 			func(in *Reading) { revoke(in, 6); in.Leases[0].Report.Held.Remove(7) }, "6/2/0 Active RevocationSeen:6-7"},
-		"half drained":  {func(in *Reading) { revoke(in, 5); in.Leases[0].Report.Held.Remove(7) }, "6/2/0 Active Drain:6 Sharder:7"},
+		"half drained": {func(in *Reading) { revoke(in, 5); in.Leases[0].Report.Held.Remove(7) }, "6/2/0 Active Drain:6 Sharder:7"},
+		"a pin is no move": {func(in *Reading) {
+			revoke(in, 5)
+			in.Table.Rows[0].Offered, in.Leases[0].Report.Pinned = partition.Of(6, 7), partition.Of(7)
+		}, "7/1/0 Active Drain:6"},
 		"grant untaken": {func(in *Reading) { in.Leases[0].Report.Held.Remove(0) }, "7/1/0 Active GrantSeen:0"},
 		"leaving": {
 			func(in *Reading) { in.Leases[0].Report.Leaving, in.Leases[0].Report.Held = true, partition.Of(0) }, "0/8/0 Leaving Drain:0 Sharder:1-7"},

@@ -57,6 +57,9 @@ type Shard struct {
 	// Partitions are all that the table has in its row, those that it is releasing included.
 	Partitions Partitions `json:"partitions"`
 
+	// Pinned is nil unless the shard has declined to give up some of them.
+	Pinned *Pinned `json:"pinned,omitempty"`
+
 	// report and faults are those of a live shard.
 	report protocol.Report
 	faults []Obstacle
@@ -73,6 +76,13 @@ type Cached struct {
 type WholeType struct {
 	Type  string `json:"type"`
 	Cause string `json:"cause"`
+}
+
+// Pinned are partitions that a shard goes on working in, although they were to move.
+type Pinned struct {
+	Partitions
+	// Causes is the shard's own word on why, and on what would free them.
+	Causes string `json:"causes"`
 }
 
 // State is what a shard's Lease and row say of it.

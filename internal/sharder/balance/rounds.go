@@ -32,6 +32,8 @@ type rounds struct {
 	lowest float64
 	// proposed is what the latest round was for, and givenUp what two have failed to even out. Either may be nil.
 	proposed, givenUp *imbalance
+	// work is that of proposed.
+	work *byPartition
 	// declined are the pins that those rounds have known of.
 	declined partition.Set
 }
@@ -40,7 +42,8 @@ type rounds struct {
 type imbalance struct {
 	// shards has each one's load, in fair parts.
 	shards map[types.UID]float64
-	work   *byPartition
+	// work is costly and seldom needed. It can be called only until the next sample.
+	work   func() *byPartition
 	pinned partition.Set
 	// excess is the part of the total that is above the shards' fair parts.
 	total, excess float64
@@ -55,10 +58,10 @@ func (r *rounds) isNew(now *imbalance) bool {
 	if r.proposed == nil || !now.pinned.Minus(r.declined).Empty() {
 		return true
 	}
-	gained := 0.0
-	for p, before := range r.proposed.work {
-		if now.work[p] > heated*before {
-			gained += now.work[p] - before
+	gained, work := 0.0, now.work()
+	for p, before := range r.work {
+		if work[p] > heated*before {
+			gained += work[p] - before
 		}
 	}
 	return gained > now.excess*now.total/2
@@ -77,7 +80,7 @@ func (r *rounds) allow(now *imbalance) bool {
 	if r.fruitless > 0 && now.excess >= progress*r.lowest {
 		r.givenUp = now
 	}
-	r.proposed, r.declined = now, r.declined.Union(now.pinned)
+	r.proposed, r.work, r.declined = now, now.work(), r.declined.Union(now.pinned)
 	return r.givenUp == nil
 }
 

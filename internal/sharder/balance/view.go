@@ -2,6 +2,7 @@ package balance
 
 import (
 	"math"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -56,7 +57,8 @@ func (v *view) objects() *byPartition {
 
 // imbalance goes by the last n samples.
 func (v *view) imbalance(n int) *imbalance {
-	im := &imbalance{shards: make(map[types.UID]float64, len(v.shards)), work: v.work(n, 0), pinned: v.pinned}
+	im := &imbalance{shards: make(map[types.UID]float64, len(v.shards)), pinned: v.pinned}
+	im.work = sync.OnceValue(func() *byPartition { return v.work(n, 0) })
 	for _, s := range v.series {
 		im.total += s.mean(n)
 	}
