@@ -194,7 +194,7 @@ func (s *shard) Assign(grant membership.Grant) {
 	// And the worst for a partition to become quiet is just before its offer ends.
 	if ending := s.grant.Offered.Minus(grant.Offered).Minus(s.yielded).Intersect(grant.Partitions); w.faulty && !ending.Empty() && w.chance(0.3) {
 		w.count(s.name, "yield at the last moment")
-		s.retries = s.retries.Minus(ending)
+		s.retries, s.loops = s.retries.Minus(ending), s.loops.Minus(ending)
 		s.yield()
 	}
 	s.inspectOffers(grant)
