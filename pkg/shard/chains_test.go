@@ -17,8 +17,8 @@ import (
 )
 
 var _ = Describe("A chain of owners", func() {
-	DescribeTable("is cached whole by the root's shard alone, which hears of its far end", func(main v1alpha1.GroupResource, kind client.Object) {
-		ring := newRing(resource(main, configMaps, serviceAccounts)).apply()
+	DescribeTable("is cached by the root's shard alone, which hears of its far end", func(main v1alpha1.GroupResource, kind client.Object) {
+		ring := newRing(inShare, resource(main, configMaps, serviceAccounts)).apply()
 		root := kind.DeepCopyObject().(client.Object)
 		if root.SetName(ring.name + "-root"); main == secrets {
 			root.SetNamespace(ring.name)
@@ -62,7 +62,7 @@ var _ = Describe("A chain of owners", func() {
 	)
 
 	It("of one kind is reconciled on the root's shard, through orphaning and deletion", func() {
-		ring := newRing(resource(secrets, secrets)).apply()
+		ring := newRing(inShare, resource(secrets, secrets)).apply()
 		for _, name := range []string{"a", "b", "c"} {
 			ring.start(name, func(s *testShard) error {
 				return shard.NewControllerManagedBy(s.Manager).

@@ -26,12 +26,12 @@ var _ = Describe("A shard's client", func() {
 		all  []*corev1.Secret
 	)
 	BeforeEach(func() {
-		ring = newRing(resource(secrets, configMaps))
+		ring = newRing(inShare, resource(secrets, configMaps))
 		all = ring.secrets()
 		ring.apply()
 	})
 
-	It("gets any object, lists its own share of ring types, and all of other types", func() {
+	It("gets any object, lists its own share of ring types on request, and otherwise everything", func() {
 		account := create(&corev1.ServiceAccount{ObjectMeta: ring.meta("not-a-ring-type")})
 		unlabelled := create(&corev1.ConfigMap{ObjectMeta: ring.meta("no-owner")})
 		a := ring.start("a", secretsController(nil))
@@ -51,18 +51,18 @@ var _ = Describe("A shard's client", func() {
 		metadata, loose := &metav1.PartialObjectMetadataList{}, &unstructured.UnstructuredList{}
 		for _, list := range []client.ObjectList{metadata, loose} {
 			list.GetObjectKind().SetGroupVersionKind(listKind)
-			Expect(c.List(ctx, list)).To(Succeed())
+			Expect(c.List(ctx, list, shard.ThisShard, client.InNamespace(ring.name))).To(Succeed())
 		}
 		Expect(metadata.Items).To(HaveLen(len(own)))
 		Expect(len(loose.Items)).To(BeNumerically(">=", len(all)), "an unstructured read is live, as it is unsharded")
-		Expect(a.GetCache().List(ctx, loose)).To(Succeed())
+		Expect(a.GetCache().List(ctx, loose, shard.ThisShard, client.InNamespace(ring.name))).To(Succeed())
 		Expect(loose.Items).To(HaveLen(len(own)))
 
 		accounts, everySecret := &corev1.ServiceAccountList{}, &corev1.SecretList{}
 		Expect(c.List(ctx, accounts, client.InNamespace(ring.name))).To(Succeed())
 		Expect(accounts.Items).To(ConsistOf(HaveField("Name", account.Name)))
 		Expect(a.Holds(account)).To(BeFalse())
-		Expect(a.plain.GetClient().List(ctx, everySecret, client.InNamespace(ring.name))).To(Succeed())
+		Expect(c.List(ctx, everySecret, client.InNamespace(ring.name))).To(Succeed())
 		Expect(everySecret.Items).To(HaveLen(len(all)))
 	})
 
@@ -71,7 +71,7 @@ var _ = Describe("A shard's client", func() {
 			patch(secret, `{"metadata":{"labels":{"wanted":"yes"}}}`)
 		}
 		selective := func(s *shardSettings) {
-			s.Cache.ByObject = map[client.Object]cache.ByObject{&corev1.Secret{}: {
+			s.manager.Cache.ByObject = map[client.Object]cache.ByObject{&corev1.Secret{}: {
 				Namespaces: map[string]cache.Config{ring.name: {LabelSelector: labels.Set{"wanted": "yes"}.AsSelector()}},
 				Transform: func(obj any) (any, error) {
 					obj.(*corev1.Secret).Labels = nil
@@ -91,7 +91,8 @@ var _ = Describe("A shard's client", func() {
 			Expect(s.GetClient().Get(ctx, ring.key(namesIn(all, share)[0]), secret)).To(Succeed())
 			Expect(secret.Labels).NotTo(HaveKey("wanted"))
 		}
-		Consistently(ring.journal.of).WithArguments(all[12]).Should(BeEmpty())
+		// Its child asks for it, and the reconciler does not find it, as unsharded.
+		Consistently(ring.journal.of).WithArguments(all[12]).ShouldNot(ContainElement(HaveField("Gone", false)))
 	})
 
 	It("labels the children that it creates, updates, patches or applies while the sharder is down", func() {
@@ -119,7 +120,7 @@ var _ = Describe("A shard's client", func() {
 			))).To(Succeed())
 			Expect(c.Create(ctx, &corev1.ConfigMap{ObjectMeta: ring.meta("stray")})).To(Succeed())
 			return ctrl.Result{}, nil
-		}), func(s *shardSettings) { s.Client.FieldOwner = "a" })
+		}), func(s *shardSettings) { s.manager.Client.FieldOwner = "a" })
 		Eventually(ring.journal.all).Should(HaveLen(len(all)))
 
 		withoutSharder(func() {
@@ -128,6 +129,8 @@ var _ = Describe("A shard's client", func() {
 			child := &corev1.ConfigMap{}
 			for _, name := range []string{"created", "updated", "patched", "applied"} {
 				Eventually(a.GetClient().Get).WithArguments(ctx, ring.key(name), child, shard.CachedOnly).Should(Succeed())
+				Expect(child.Labels).NotTo(HaveKey(ring.label()))
+				Expect(api.Get(ctx, ring.key(name), child)).To(Succeed())
 				Expect(child.Labels).To(HaveKeyWithValue(ring.label(), strconv.Itoa(3)))
 			}
 			Expect(api.Get(ctx, ring.key("stray"), child)).To(Succeed())

@@ -3,8 +3,10 @@ package shard_test
 import (
 	"cmp"
 	"context"
+	"maps"
 	"net/http"
 	"strings"
+	"sync"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -16,7 +18,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
-	"github.com/ringshard/ringshard/pkg/shard"
 	"github.com/ringshard/ringshard/test/testenv"
 )
 
@@ -27,11 +28,25 @@ const (
 	unsharded mode = "unsharded"
 	inShare   mode = "Share"
 	inWhole   mode = "Whole"
-	besideNew mode = "shard.New"
 )
 
-func oneLine(s *shardSettings) { s.oneLine = true }
-func noRing(s *shardSettings)  { s.Ring = "" }
+// inBothModes has the specs once for each mode of a ring.
+func inBothModes(specs func(mode)) func() {
+	return func() {
+		for _, m := range []mode{inShare, inWhole} {
+			Context("in "+string(m), func() { specs(m) })
+		}
+	}
+}
+
+// itInShare is It for a spec that depends on labels, or on the lists of a share.
+func (m mode) itInShare(text string, spec func()) {
+	if m == inShare {
+		It(text, Offset(1), spec)
+	}
+}
+
+func noRing(s *shardSettings) { s.Ring = "" }
 
 // deployment is an operator of Secrets that control ConfigMaps, in a namespace of its own.
 type deployment struct {
@@ -41,20 +56,13 @@ type deployment struct {
 
 func deploy(m mode, more ...v1alpha1.RingResource) *deployment {
 	GinkgoHelper()
-	d := &deployment{newRing(append(more, resource(secrets, configMaps))...), m}
-	if m == inWhole {
-		d.spec.Cache = v1alpha1.CacheWhole
-	}
-	return d
+	return &deployment{newRing(m, append(more, resource(secrets, configMaps))...), m}
 }
 
 // settings are those of one replica.
 func (d *deployment) settings(s *shardSettings) {
-	s.manager.Cache.DefaultNamespaces = map[string]cache.Config{d.name: {}}
-	s.oneLine = d.mode == inShare || d.mode == inWhole
-	if d.mode == unsharded {
-		s.Ring = ""
-	}
+	s.manager.Cache = cache.Options{DefaultNamespaces: map[string]cache.Config{d.name: {}}}
+	s.plain = d.mode == unsharded
 }
 
 // run starts the one replica, or two shards and waits for their shares.
@@ -70,16 +78,30 @@ func (d *deployment) run(setup func(*testShard) error, adjust ...func(*shardSett
 	return replicas
 }
 
-// compared runs a habit unsharded, where it must give want, and in each mode, where it must give the same.
-func compared[T any](want T, habit func(*deployment) T, more ...mode) func() {
+// alone starts one replica, and does not wait.
+func (d *deployment) alone(setup func(*testShard) error, adjust ...func(*shardSettings)) *testShard {
+	GinkgoHelper()
+	if d.mode != unsharded {
+		d.apply()
+	}
+	return d.start("a", setup, append([]func(*shardSettings){d.settings}, adjust...)...)
+}
+
+// everyWay runs a spec unsharded, as the control, and in each mode.
+func everyWay(spec func(*deployment)) func() {
 	return func() {
-		for _, m := range append([]mode{unsharded, inShare, inWhole}, more...) {
-			It(string(m), func() { Expect(habit(deploy(m))).To(Equal(want)) })
+		for _, m := range []mode{unsharded, inShare, inWhole} {
+			It(string(m), func() { spec(deploy(m)) })
 		}
 	}
 }
 
-// onSecrets is an operator that knows nothing of Ringshard, unless it has to.
+// compared runs a habit unsharded, where it must give want, and in each mode, where it must give the same.
+func compared[T any](want T, habit func(*deployment) T) func() {
+	return everyWay(func(d *deployment) { Expect(habit(d)).To(Equal(want)) })
+}
+
+// onSecrets is an operator that knows nothing of Ringshard.
 func (d *deployment) onSecrets(then behaviour) func(*testShard) error {
 	return func(s *testShard) error {
 		r := reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
@@ -91,10 +113,7 @@ func (d *deployment) onSecrets(then behaviour) func(*testShard) error {
 			return then(ctx, s, req)
 		})
 		options := controller.Options{MaxConcurrentReconciles: 16}
-		if d.mode == besideNew {
-			return shard.NewControllerManagedBy(s.Manager).For(&corev1.Secret{}).Owns(&corev1.ConfigMap{}).WithOptions(options).Complete(r)
-		}
-		return ctrl.NewControllerManagedBy(s.mgr).For(&corev1.Secret{}).Owns(&corev1.ConfigMap{}).WithOptions(options).Complete(r)
+		return ctrl.NewControllerManagedBy(s.Manager).For(&corev1.Secret{}).Owns(&corev1.ConfigMap{}).WithOptions(options).Complete(r)
 	}
 }
 
@@ -105,6 +124,58 @@ func (d *deployment) reconciledAll(all []*corev1.Secret) {
 		Eventually(d.journal.of).WithArguments(secret).ShouldNot(BeEmpty())
 	}
 	d.journal.awaitRest()
+}
+
+// reconciledEverywhere waits for each Secret to be reconciled, in a ring by its holder once the shares are even.
+func (d *deployment) reconciledEverywhere(all []*corev1.Secret) {
+	GinkgoHelper()
+	if d.mode != unsharded {
+		d.reconciledByHolders(all)
+		return
+	}
+	for _, secret := range all {
+		Eventually(d.journal.last).WithArguments(secret).Should(And(Not(BeZero()), HaveField("Running", false)))
+	}
+}
+
+// reconcilesEach expects a reconcile of each Secret to follow the changes.
+func (d *deployment) reconcilesEach(all []*corev1.Secret, change func(*corev1.Secret)) {
+	GinkgoHelper()
+	d.journal.awaitRest()
+	since := d.journal.fromNow()
+	for _, secret := range all {
+		change(secret)
+	}
+	for _, secret := range all {
+		Eventually(since).Should(ContainElement(HaveField("Object", callTo("", secret).Object)))
+	}
+}
+
+// tally counts what is going on, by name.
+type tally struct {
+	mu   sync.Mutex
+	open map[string]int
+}
+
+func newTally() *tally { return &tally{open: map[string]int{}} }
+
+func (t *tally) enter(name string) (leave func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.open[name]++
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if t.open[name]--; t.open[name] == 0 {
+			delete(t.open, name)
+		}
+	}
+}
+
+func (t *tally) counts() map[string]int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return maps.Clone(t.open)
 }
 
 func distinct[T cmp.Ordered](n *notes[T]) []T { return sets.List(sets.New(n.all()...)) }

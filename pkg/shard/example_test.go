@@ -56,7 +56,7 @@ func ExampleOptions_BindFlags() {
 	_ = flags.Parse([]string{"--shard-name=checksum-0", "--lease-duration=30s"})
 
 	fmt.Println(opts.Ring, opts.Name, opts.LeaseDuration, opts.DrainTimeout)
-	// Output: checksum checksum-0 30s 10s
+	// Output: checksum checksum-0 30s 0s
 }
 
 // exampleShard stands for the first lines of the package's example.

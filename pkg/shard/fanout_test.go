@@ -25,10 +25,10 @@ var _ = Describe("Fan-out from a shared object", func() {
 	ingresses := v1alpha1.GroupResource{Group: networkingv1.GroupName, Resource: "ingresses"}
 
 	DescribeTable("reaches each dependent of the example, on its own shard", func(more ...v1alpha1.RingResource) {
-		ring := newRing(append(more, resource(serviceAccounts), resource(ingresses))...).apply()
+		ring := newRing(inShare, append(more, resource(serviceAccounts), resource(ingresses))...).apply()
 		for _, name := range []string{"a", "b", "c"} {
 			ring.start(name, func(s *testShard) error { return fanout.Setup(ctx, s.Manager) },
-				oneLine, func(s *shardSettings) { s.manager.Client.FieldOwner = name })
+				func(s *shardSettings) { s.manager.Client.FieldOwner = name })
 		}
 		shares := ring.settle()
 		shared := create(&corev1.Secret{ObjectMeta: ring.meta("shared")})
@@ -66,7 +66,7 @@ var _ = Describe("Fan-out from a shared object", func() {
 
 	DescribeTable("keeps exactly a shard's own requests, and repeats none when the shared object moves", func(add watch, options controller.Options) {
 		channels = nil
-		ring := newRing(resource(secrets), resource(serviceAccounts))
+		ring := newRing(inShare, resource(secrets), resource(serviceAccounts))
 		all := ring.secrets()
 		var shared []*corev1.ServiceAccount
 		for i := range 8 {

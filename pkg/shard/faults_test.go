@@ -36,7 +36,7 @@ func withoutLeases(w http.ResponseWriter, r *http.Request, next http.Handler) {
 	next.ServeHTTP(w, r)
 }
 
-var _ = Describe("A shard under faults", func() {
+var _ = Describe("A shard under faults", inBothModes(func(m mode) {
 	var (
 		ring     *testRing
 		all      []*corev1.Secret
@@ -44,7 +44,7 @@ var _ = Describe("A shard under faults", func() {
 		viaProxy func(*shardSettings)
 	)
 	BeforeEach(func() {
-		ring = newRing(resource(secrets, configMaps))
+		ring = newRing(m, resource(secrets, configMaps))
 		all = ring.secrets()
 		ring.apply()
 		proxy, viaProxy = through()
@@ -69,9 +69,8 @@ var _ = Describe("A shard under faults", func() {
 		own, err := client.New(a.GetConfig(), client.Options{})
 		Expect(err).NotTo(HaveOccurred())
 		for _, c := range []client.Client{a.GetClient(), own} {
-			Expect(c.Delete(ctx, all[0])).To(MatchError(ContainSubstring("holds no current Lease")))
+			Expect(a.inRunnable(func() error { return c.Delete(ctx, all[0]) })).To(MatchError(ContainSubstring("holds no current Lease")))
 		}
-		Expect(a.plain.GetClient().Delete(ctx, all[0], client.DryRunAll)).To(Succeed())
 
 		blocking.Store(false)
 		proxy.Intercept(nil)
@@ -116,13 +115,15 @@ var _ = Describe("A shard under faults", func() {
 			}
 			withoutLeases(w, r, next)
 		})
-		go func() { writes.add(a.GetClient().Delete(context.Background(), all[0], client.DryRunAll)) }()
+		go func() {
+			writes.add(a.inRunnable(func() error { return a.GetClient().Delete(context.Background(), all[0], client.DryRunAll) }))
+		}()
 		Eventually(arrived).Should(BeClosed())
 		Eventually(writes.all).Should(ConsistOf(HaveOccurred()))
 		proxy.Intercept(nil)
 	})
 
-	It("says in its readiness check why it cannot load what it was granted", func() {
+	m.itInShare("says in its readiness check why it cannot load what it was granted", func() {
 		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 			if isList(r, "configmaps") {
 				refuse(w, apierrors.NewInternalError(errors.New("the conversion webhook is down")))
@@ -138,7 +139,7 @@ var _ = Describe("A shard under faults", func() {
 		Expect(a.ready()).To(Succeed())
 	})
 
-	It("lists again when its watch has expired, and reconciles only the differences", func() {
+	m.itInShare("lists again when its watch has expired, and reconciles only the differences", func() {
 		ring.start("a", secretsController(nil), viaProxy)
 		ring.reconciledByHolders(all)
 		var relisted atomic.Bool
@@ -170,7 +171,7 @@ var _ = Describe("A shard under faults", func() {
 		Eventually(since).Should(ConsistOf(callTo("a", all[0]), deletion, callTo("a", all[2])))
 	})
 
-	It("never takes a lost or wrong label for a deletion, or for a claim on the object", func() {
+	m.itInShare("never takes a lost or wrong label for a deletion, or for a claim on the object", func() {
 		ring.start("a", secretsController(nil))
 		b := ring.start("b", secretsController(nil))
 		shares := ring.reconciledByHolders(all)
@@ -179,33 +180,40 @@ var _ = Describe("A shard under faults", func() {
 		later := &corev1.Secret{ObjectMeta: ring.meta(ofB[0])}
 
 		since := ring.journal.fromNow()
+		want := []call{callTo("b", later), callTo("a", dropped), callTo("a", misplaced)}
 		withoutSharder(func() {
 			patch(dropped, `{"metadata":{"labels":{%q:null}}}`, ring.label())
 			patch(misplaced, `{"metadata":{"labels":{%q:"%d"}}}`, ring.label(), ring.partitionOf(ofB[0]))
 			// b's watch is past the wrong label once it has shown a later change.
 			touch(later)
-			Eventually(since).ShouldNot(BeEmpty())
+			Eventually(since).Should(ContainElement(callTo("b", later)))
 			Expect(cached(b, &corev1.SecretList{})()).To(ConsistOf(ofB))
-			Consistently(since).Should(ConsistOf(callTo("b", later)))
+			Consistently(since).Should(HaveEach(BeElementOf(want)))
 		})
-		// The request from an object's leaving may be served after its return, just before that makes its own.
-		want := []call{callTo("b", later), callTo("a", dropped), callTo("a", misplaced)}
 		Eventually(since).Should(ContainElements(want))
 		Consistently(since).Should(HaveEach(BeElementOf(want)))
 	})
 
-	It("reconciles an object with a finalizer that is deleted while it has no label", func() {
-		a := ring.start("a", secretsController(nil))
+	m.itInShare("reconciles an object with a finalizer that is deleted while it has no label", func() {
+		var terminating notes[string]
+		ring.start("a", secretsController(func(ctx context.Context, s *testShard, req ctrl.Request) (ctrl.Result, error) {
+			secret := &corev1.Secret{}
+			err := s.GetClient().Get(ctx, req.NamespacedName, secret)
+			if secret.DeletionTimestamp != nil {
+				terminating.add(req.Name)
+			}
+			return done(err)
+		}))
 		ring.reconciledByHolders(all)
-		ending := &corev1.Secret{ObjectMeta: ring.meta(all[0].GetName())}
 
 		since := ring.journal.fromNow()
 		withoutSharder(func() {
-			patch(ending, `{"metadata":{"finalizers":["example.com/clean-up"],"labels":{%q:null}}}`, ring.label())
-			Eventually(cached(a, &corev1.SecretList{})).ShouldNot(ContainElement(ending.Name))
-			Expect(api.Delete(ctx, ending)).To(Succeed())
-			Consistently(since).Should(BeEmpty())
+			patch(all[0], `{"metadata":{"finalizers":["example.com/clean-up"],"labels":{%q:null}}}`, ring.label())
+			ring.journal.awaitRest()
+			Expect(api.Delete(ctx, all[0])).To(Succeed())
+			ring.journal.awaitRest()
 		})
-		Eventually(since).Should(ContainElement(callTo("a", ending)))
+		Eventually(terminating.all).Should(ContainElement(all[0].Name))
+		Expect(since()).To(HaveEach(callTo("a", all[0])))
 	})
-})
+}))

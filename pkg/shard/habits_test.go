@@ -47,7 +47,7 @@ var _ = Describe("An operator that", func() {
 		d.run(d.onSecrets(nil))
 		d.reconciledAll(all)
 		return len(d.journal.of(foreign))
-	}, besideNew))
+	}))
 
 	Describe("reads live sees its own writes", compared([]string{"fresh"}, func(d *deployment) []string {
 		all := d.secrets()
@@ -72,7 +72,7 @@ var _ = Describe("An operator that", func() {
 		})
 		d.reconciledAll(all)
 		return distinct(&reads)
-	}, besideNew))
+	}))
 
 	Describe("copies its object's labels sees only its own", compared([]string{"app=mine"}, func(d *deployment) []string {
 		var seen notes[string]
@@ -90,7 +90,9 @@ var _ = Describe("An operator that", func() {
 			// The second is refused, and leaves the object as it was.
 			for range 2 {
 				child.ResourceVersion = ""
-				Expect(client.IgnoreAlreadyExists(s.GetClient().Create(ctx, child))).To(Succeed())
+				if err := client.IgnoreAlreadyExists(s.GetClient().Create(ctx, child)); err != nil {
+					return done(err)
+				}
 			}
 			for _, obj := range []client.Object{secret, live, own, child} {
 				seen.add(labels.Set(obj.GetLabels()).String())
@@ -106,7 +108,7 @@ var _ = Describe("An operator that", func() {
 	Describe("adds a controller at run time has all its objects reconciled", compared(true, func(d *deployment) bool {
 		all := d.secrets()
 		d.run(func(s *testShard) error {
-			return shard.OnEveryReplica(s.mgr).Add(manager.RunnableFunc(func(context.Context) error { return d.onSecrets(nil)(s) }))
+			return shard.OnEveryReplica(s.Manager).Add(manager.RunnableFunc(func(context.Context) error { return d.onSecrets(nil)(s) }))
 		})
 		d.reconciledAll(all)
 		since := d.journal.fromNow()
@@ -124,7 +126,7 @@ var _ = Describe("An operator that", func() {
 			shared, roles = append(shared, create(child)), append(roles, create(controlledBy(secret, &rbacv1.Role{ObjectMeta: d.meta(secret.Name)})))
 		}
 		d.run(func(s *testShard) error {
-			return wrappedBuilder{ctrl.NewControllerManagedBy(s.mgr)}.For(&corev1.Secret{}).
+			return wrappedBuilder{ctrl.NewControllerManagedBy(s.Manager)}.For(&corev1.Secret{}).
 				Owns(&rbacv1.Role{}).Owns(&corev1.ConfigMap{}, builder.MatchEveryOwner).Complete(s.recorder(&corev1.Secret{}, nil))
 		})
 		d.reconciledAll(all)
@@ -164,7 +166,7 @@ var _ = Describe("An operator that", func() {
 	}))
 
 	It("hears nothing of a child whose owner is in a namespace that the ring does not select", func() {
-		d, other := deploy(inShare), newRing()
+		d, other := deploy(inShare), newRing(inShare)
 		all := d.secrets()
 		d.run(d.onSecrets(nil))
 		d.reconciledAll(all)
@@ -182,7 +184,7 @@ var _ = Describe("An operator that", func() {
 		}
 		var asked notes[string]
 		d.run(func(s *testShard) error {
-			return ctrl.NewControllerManagedBy(s.mgr).For(&corev1.Secret{}).Watches(&corev1.ServiceAccount{}, &handler.EnqueueRequestForObject{}).
+			return ctrl.NewControllerManagedBy(s.Manager).For(&corev1.Secret{}).Watches(&corev1.ServiceAccount{}, &handler.EnqueueRequestForObject{}).
 				Complete(reconcile.Func(func(_ context.Context, req ctrl.Request) (ctrl.Result, error) {
 					asked.add(req.Name)
 					return done(nil)
@@ -205,8 +207,8 @@ var _ = Describe("An operator that", func() {
 			}
 			return errors.Join(
 				d.onSecrets(nil)(s),
-				s.mgr.Add(manager.RunnableFunc(func(ctx context.Context) error { return count(ctx, "runnable") })),
-				ctrl.NewControllerManagedBy(s.mgr).For(&corev1.ServiceAccount{}).Complete(reconcile.Func(
+				s.Manager.Add(manager.RunnableFunc(func(ctx context.Context) error { return count(ctx, "runnable") })),
+				ctrl.NewControllerManagedBy(s.Manager).For(&corev1.ServiceAccount{}).Complete(reconcile.Func(
 					func(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) { return done(count(ctx, "controller")) })),
 			)
 		})
@@ -256,7 +258,7 @@ var _ = Describe("An operator that", func() {
 		}))
 		d.reconciledAll([]*corev1.Secret{create(&corev1.Secret{ObjectMeta: d.meta("lasting")})})
 		return contexts.all()[len(contexts.all())-1].Err() == nil
-	}, besideNew))
+	}))
 
 	type baseKey struct{}
 	Describe("sets options on its manager has them followed", compared([]string{"base context", "field owner mine", "own client", "transformed"}, func(d *deployment) []string {
@@ -300,7 +302,7 @@ var _ = Describe("An operator that", func() {
 		all := d.secrets()
 		replicas := d.run(func(s *testShard) error {
 			key := func(r request) client.ObjectKey { return client.ObjectKey{Namespace: r.namespace, Name: r.name} }
-			c, err := controller.NewTyped("typed", shard.For(s.mgr, &corev1.Secret{}, key), controller.TypedOptions[request]{
+			c, err := controller.NewTyped("typed", shard.For(s.Manager, &corev1.Secret{}, key), controller.TypedOptions[request]{
 				Reconciler: reconcile.TypedFunc[request](func(ctx context.Context, r request) (ctrl.Result, error) {
 					return s.recorder(&corev1.Secret{}, nil).Reconcile(ctx, ctrl.Request{NamespacedName: key(r)})
 				}),
@@ -319,7 +321,7 @@ var _ = Describe("An operator that", func() {
 	Describe("has no For has each request made once, also after a move", compared(16, func(d *deployment) int {
 		all := d.secrets()
 		replicas := d.run(func(s *testShard) error {
-			mgr := shard.For(s.mgr, &corev1.Secret{}, func(r ctrl.Request) client.ObjectKey { return r.NamespacedName })
+			mgr := shard.For(s.Manager, &corev1.Secret{}, func(r ctrl.Request) client.ObjectKey { return r.NamespacedName })
 			return ctrl.NewControllerManagedBy(mgr).Named("by-child").Watches(&corev1.ConfigMap{}, handler.EnqueueRequestsFromMapFunc(
 				func(_ context.Context, obj client.Object) []ctrl.Request {
 					return []ctrl.Request{{NamespacedName: client.ObjectKeyFromObject(obj)}}

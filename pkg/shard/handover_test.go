@@ -3,6 +3,7 @@ package shard_test
 import (
 	"context"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -10,6 +11,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,9 +26,21 @@ func isList(r *http.Request, resource string) bool {
 	return strings.HasSuffix(r.URL.Path, "/"+resource) && !query.Has("watch") && strings.Contains(query.Get("labelSelector"), "in (")
 }
 
+// partitionsOf returns the partitions whose label a request selects.
+func (r *testRing) partitionsOf(req *http.Request) (selected partition.Set) {
+	selector, err := labels.Parse(req.URL.Query().Get("labelSelector"))
+	for p := range int(r.spec.Partitions) {
+		if err == nil && selector.Matches(labels.Set{r.label(): strconv.Itoa(p)}) {
+			selected = selected.Union(partition.Of(p))
+		}
+	}
+	return selected
+}
+
+// cached returns the names of the shard's own objects, without making it cache any other.
 func cached(s *testShard, list client.ObjectList) func() ([]string, error) {
 	return func() (names []string, err error) {
-		err = s.GetClient().List(ctx, list, client.InNamespace(s.ring.name))
+		err = s.GetClient().List(ctx, list, shard.ThisShard, client.InNamespace(s.ring.name))
 		switch list := list.(type) {
 		case *corev1.SecretList:
 			for _, item := range list.Items {
@@ -52,13 +66,13 @@ func drainTimeout(d time.Duration) func(*shardSettings) {
 	return func(s *shardSettings) { s.DrainTimeout = d }
 }
 
-var _ = Describe("A hand-over", func() {
+var _ = Describe("A hand-over", inBothModes(func(m mode) {
 	var (
 		ring *testRing
 		all  []*corev1.Secret
 	)
 	BeforeEach(func() {
-		ring = newRing(resource(secrets, configMaps))
+		ring = newRing(m, resource(secrets, configMaps))
 		all = ring.secrets()
 		ring.apply()
 	})
@@ -67,12 +81,12 @@ var _ = Describe("A hand-over", func() {
 		Eventually(ring.journal.all).Should(And(HaveLen(len(all)), HaveEach(HaveField("Running", true))))
 	}
 
-	It("lists and reconciles only what moves, and leaves each cache with its own share", func() {
+	m.itInShare("lists and reconciles only what moves, and leaves each cache with its own share", func() {
 		proxy, viaProxy := through()
 		var lists notes[string]
 		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 			if isList(r, "secrets") {
-				lists.add(r.URL.Query().Get("labelSelector") + " at " + r.URL.Query().Get("resourceVersion"))
+				lists.add(ring.partitionsOf(r).String() + " at " + r.URL.Query().Get("resourceVersion"))
 			}
 			next.ServeHTTP(w, r)
 		})
@@ -98,8 +112,7 @@ var _ = Describe("A hand-over", func() {
 			moves = append(moves, callTo("b", all[p]), callTo("a", all[p]))
 		}
 		Consistently(since).Should(ConsistOf(moves))
-		Expect(lists.all()).To(HaveExactElements(
-			partition.First(len(all)).Selector(ring.label())+" at ", shares["b"].Selector(ring.label())+" at "))
+		Expect(lists.all()).To(HaveExactElements(partition.First(len(all)).String()+" at ", shares["b"].String()+" at "))
 	})
 
 	It("waits for a reconcile in flight, which still sees its children, and delays no other partition", func() {
@@ -140,11 +153,15 @@ var _ = Describe("A hand-over", func() {
 		Expect(childrenLost.all()).To(BeEmpty())
 	})
 
-	It("lets a reconcile finish and write after the shutdown signal, and shows the write to the next owner", func() {
+	It("cancels a reconcile at the shutdown signal, lets it write until it returns, and shows the write to the next owner", func() {
 		finish, release := barrier()
 		var failures notes[error]
+		var cancelled notes[string]
 		a := ring.start("a", secretsController(func(ctx context.Context, s *testShard, req ctrl.Request) (ctrl.Result, error) {
+			<-ctx.Done()
+			cancelled.add(req.Name)
 			<-finish
+			ctx = context.WithoutCancel(ctx)
 			child := &corev1.ConfigMap{}
 			failures.add(s.GetClient().Get(ctx, req.NamespacedName, child))
 			child.Data = map[string]string{"last": "word"}
@@ -153,6 +170,7 @@ var _ = Describe("A hand-over", func() {
 		}), drainTimeout(time.Minute))
 		allRunning()
 		a.cancel()
+		Eventually(cancelled.all, 10*time.Second).Should(HaveLen(len(all)), "long before the drain timeout")
 		Eventually(a.Holds).WithArguments(all[0]).Should(BeFalse())
 
 		var seen notes[string]
@@ -170,7 +188,7 @@ var _ = Describe("A hand-over", func() {
 		Expect(seen.all()).To(HaveEach("word"))
 	})
 
-	It("opens a partition only when every type is loaded, and then reconciles a deletion seen meanwhile", func() {
+	m.itInShare("opens a partition only when every type is loaded, and then reconciles a deletion seen meanwhile", func() {
 		proxy, viaProxy := through()
 		proceed, release := barrier()
 		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -219,30 +237,35 @@ var _ = Describe("A hand-over", func() {
 		Expect(ring.journal.all()[:3]).To(HaveExactElements(callTo("a", all[12]), callTo("a", all[4]), callTo("a", all[9])))
 	})
 
-	It("cancels a reconcile at the drain timeout, and refuses its writes from then on", func() {
+	It("is put off by a reconcile that outlasts the drain timeout, whose context and writes go on", func() {
+		finish, release := barrier()
+		defer release()
 		var writes notes[error]
-		a := ring.start("a", secretsController(func(ctx context.Context, s *testShard, req ctrl.Request) (ctrl.Result, error) {
-			<-ctx.Done()
-			writes.add(s.GetClient().Delete(context.WithoutCancel(ctx), &corev1.ConfigMap{ObjectMeta: ring.meta(req.Name)}))
+		ring.start("a", secretsController(func(ctx context.Context, s *testShard, req ctrl.Request) (ctrl.Result, error) {
+			<-finish
+			writes.add(s.GetClient().Create(ctx, &corev1.ServiceAccount{ObjectMeta: ring.meta(req.Name)}, client.DryRunAll))
 			return ctrl.Result{}, nil
-		}), drainTimeout(2*time.Second))
+		}), drainTimeout(time.Second), shortLease)
 		allRunning()
 		ring.start("b", secretsController(nil))
-		ring.settle()
-		Expect(writes.all()).To(And(HaveLen(len(all)/2), HaveEach(MatchError(ContainSubstring("write refused")))))
-		a.stop()
+		Eventually(ring.pinning).WithArguments("a").Should(HaveField("Pinned", Not(BeZero())))
+		Expect(ring.granted("b")).To(BeZero())
+		release()
+		ring.reconciledByHolders(all)
+		Expect(len(writes.all())).To(BeNumerically(">=", len(all)))
+		Expect(writes.all()).To(HaveEach(Succeed()))
 	})
 
-	It("stops the manager with an error if a reconcile ignores its context, and hands nothing over early", func() {
+	It("hands nothing over early if a reconcile ignores its context at shutdown, and refuses writes after the end", func() {
 		never, release := barrier()
 		a := ring.start("a", secretsController(func(context.Context, *testShard, ctrl.Request) (ctrl.Result, error) {
 			<-never
 			return ctrl.Result{}, nil
-		}), drainTimeout(300*time.Millisecond))
+		}), drainTimeout(300*time.Millisecond), func(s *shardSettings) { s.manager.GracefulShutdownTimeout = new(2 * time.Second) })
 		allRunning()
 		ring.start("b", secretsController(nil))
+		a.cancel()
 		Eventually(a.done).Should(BeClosed())
-		Expect(a.err).To(MatchError(ContainSubstring(`shard "a"`)))
 		Consistently(ring.granted).WithArguments("b").Should(BeZero())
 		Expect(a.GetClient().Delete(ctx, all[0])).To(MatchError(ContainSubstring("write refused")))
 		release()
@@ -271,7 +294,7 @@ var _ = Describe("A hand-over", func() {
 		proceed, release := barrier()
 		a := ring.start("a", secretsController(func(ctx context.Context, s *testShard, req ctrl.Request) (ctrl.Result, error) {
 			if <-proceed; req.Name == all[0].Name {
-				return ctrl.Result{}, s.GetClient().Delete(ctx, &corev1.ConfigMap{ObjectMeta: ring.meta(req.Name)})
+				return ctrl.Result{}, s.GetClient().Delete(context.WithoutCancel(ctx), &corev1.ConfigMap{ObjectMeta: ring.meta(req.Name)})
 			}
 			return ctrl.Result{}, nil
 		}), viaProxy, drainTimeout(time.Minute), func(s *shardSettings) { s.LeaseDuration = 9 * time.Second })
@@ -309,11 +332,21 @@ var _ = Describe("A hand-over", func() {
 		}
 	})
 
-	It("stops timers and retries on the old owner", func() {
+	It("leaves a partition with a retry where it is, and moves quiet ones in its place", func() {
+		failing := func(name string) bool { return ring.partitionOf(name)%2 == 0 }
 		ring.start("a", secretsController(func(_ context.Context, _ *testShard, req ctrl.Request) (ctrl.Result, error) {
-			if ring.partitionOf(req.Name)%2 == 0 {
+			if failing(req.Name) {
 				return ctrl.Result{}, context.DeadlineExceeded
 			}
+			return ctrl.Result{}, nil
+		}), drainTimeout(300*time.Millisecond), shortLease)
+		ring.reconciledByHolders(all)
+		ring.start("b", secretsController(nil))
+		Expect(namesIn(all, ring.settle()["a"])).To(HaveEach(Satisfy(failing)))
+	})
+
+	It("stops the timers of RequeueAfter on the old owner", func() {
+		ring.start("a", secretsController(func(context.Context, *testShard, ctrl.Request) (ctrl.Result, error) {
 			return ctrl.Result{RequeueAfter: 50 * time.Millisecond}, nil
 		}))
 		Eventually(func() int { return len(ring.journal.of(all[1])) }).Should(BeNumerically(">", 1))
@@ -332,4 +365,4 @@ var _ = Describe("A hand-over", func() {
 		Eventually(onA).Should(ConsistOf(namesIn(all, shares["a"])))
 		Consistently(onA).Should(ConsistOf(namesIn(all, shares["a"])))
 	})
-})
+}))

@@ -24,11 +24,12 @@ var _ = Describe("Joining", func() {
 		all  []*corev1.Secret
 	)
 	BeforeEach(func() {
-		ring = newRing(resource(secrets, configMaps))
+		ring = newRing(inShare, resource(secrets, configMaps))
 		all = ring.secrets()
 	})
 
 	It("waits for the ring, and says so", func() {
+		ring.spec.Cache, ring.whole = v1alpha1.CacheWhole, true
 		a := ring.start("a", secretsController(nil))
 		Eventually(a.ready).Should(MatchError(ContainSubstring(ring.name)))
 		Consistently(a.done).ShouldNot(BeClosed())
@@ -37,7 +38,8 @@ var _ = Describe("Joining", func() {
 		Eventually(a.ready).Should(Succeed())
 	})
 
-	It("gives a restarted replica nothing until the sharder does, though the table still has its name", func() {
+	DescribeTable("gives a restarted replica nothing until the sharder does, though the table still has its name", func(mode v1alpha1.Cache) {
+		ring.spec.Cache, ring.whole = mode, mode == v1alpha1.CacheWhole
 		ring.apply()
 		a := ring.start("a", secretsController(nil), shortLease)
 		ring.reconciledByHolders(all)
@@ -48,14 +50,17 @@ var _ = Describe("Joining", func() {
 			a = ring.start("a", secretsController(nil))
 			Eventually(a.ready).Should(Succeed())
 			Expect(ring.granted("a").Len()).To(Equal(len(all)))
-			Consistently(cached(a, &corev1.SecretList{})).Should(BeEmpty())
+			Consistently(a.holdsAny).WithArguments(all).Should(BeFalse())
+			if mode == v1alpha1.CacheShare {
+				Expect(cached(a, &corev1.SecretList{})()).To(BeEmpty())
+			}
 			Expect(since()).To(BeEmpty())
 		})
 		Eventually(since).Should(HaveLen(len(all)))
-	})
+	}, Entry(nil, v1alpha1.CacheShare), Entry(nil, v1alpha1.CacheWhole))
 
 	It("keeps replicas of one name apart in two rings and two namespaces", func() {
-		other := newRing(resource(secrets, configMaps))
+		other := newRing(inShare, resource(secrets, configMaps))
 		others := other.secrets()
 		ring.apply().start("shard-0", secretsController(nil))
 		namesake := other.apply().start("shard-0", secretsController(nil))
@@ -100,11 +105,11 @@ var _ = Describe("Joining", func() {
 		ring.apply()
 		ring.start("healthy", secretsController(nil))
 		ring.reconciledByHolders(all)
-		s := ring.start("ahead", func(s *testShard) error {
+		ahead := ring.keepRunning("ahead", func(s *testShard) error {
 			return errors.Join(secretsController(nil)(s),
 				shard.NewControllerManagedBy(s.Manager).For(custom("Gadget")).Complete(s.recorder(custom("Gadget"), nil)))
 		})
-		Eventually(s.ready).Should(MatchError(ContainSubstring("Gadget.test.example.com, which is not a main resource of the ring")))
+		Eventually(ahead.process().ready).Should(MatchError(ContainSubstring("Gadget.test.example.com, which is not a main resource of the ring")))
 		Consistently(func() int { return ring.granted("healthy").Len() }).Should(Equal(len(all)))
 
 		install("Gadget")

@@ -97,13 +97,14 @@ var _ = Describe("Every kind of object", Ordered, func() {
 
 	BeforeAll(func() {
 		install("Widget")
-		ring = newRing()
+		ring = newRing(inShare)
 		for main := range kinds {
 			r := resource(main, configMaps)
 			r.ObjectSelector = &metav1.LabelSelector{MatchLabels: ring.selected()}
 			ring.spec.Resources = append(ring.spec.Resources, r)
 		}
 		early = oneOfEach("early")
+		ring.apply()
 		for _, name := range []string{"a", "b", "c"} {
 			ring.start(name, func(s *testShard) error {
 				for _, kind := range kinds {
@@ -112,7 +113,6 @@ var _ = Describe("Every kind of object", Ordered, func() {
 				return nil
 			})
 		}
-		ring.apply()
 		shares = ring.settle()
 	})
 

@@ -17,11 +17,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/pkg/shard"
 )
 
 // inSteps is a controller for which two partitions, of one Secret and one ConfigMap each, make a step.
 func inSteps(s *testShard) error {
-	s.SetStepObjects(4)
+	s.Manager.(*shard.Manager).SetStepObjects(4)
 	return secretsController(nil)(s)
 }
 
@@ -45,7 +46,7 @@ var _ = Describe("A large move", func() {
 		all  []*corev1.Secret
 	)
 	BeforeEach(func() {
-		ring = newRing(resource(secrets, configMaps))
+		ring = newRing(inShare, resource(secrets, configMaps))
 		all = ring.secrets()
 		ring.apply()
 	})

@@ -29,14 +29,14 @@ var _ shard.LeaveHandler = withHook{}
 
 func (r withHook) ObjectLeft(ctx context.Context, req ctrl.Request) { r.left(ctx, req) }
 
-var _ = Describe("ObjectLeft", func() {
+var _ = Describe("ObjectLeft", inBothModes(func(m mode) {
 	var (
 		ring *testRing
 		all  []*corev1.Secret
 		left *notes[string]
 	)
 	BeforeEach(func() {
-		ring, left = newRing(resource(secrets, configMaps)), &notes[string]{}
+		ring, left = newRing(m, resource(secrets, configMaps)), &notes[string]{}
 		ring.spec.Resources[0].ObjectSelector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
 			{Key: "out", Operator: metav1.LabelSelectorOpDoesNotExist},
 		}}
@@ -69,7 +69,7 @@ var _ = Describe("ObjectLeft", func() {
 		Expect(left.all()).To(ConsistOf(namesIn(all, shares["a"].Union(shares["b"]))))
 	})
 
-	It("gets a context that has ended, if a reconcile has used up the drain timeout", func() {
+	It("gets a context that ends at the drain timeout, after a reconcile that the shutdown has cancelled", func() {
 		a := ring.start("a", func(s *testShard) error {
 			stubborn := s.recorder(&corev1.Secret{}, func(ctx context.Context, _ *testShard, _ ctrl.Request) (ctrl.Result, error) {
 				<-ctx.Done()
@@ -91,13 +91,16 @@ var _ = Describe("ObjectLeft", func() {
 				return ctrl.Result{}, nil
 			})
 			// The reconcile ends between the cache's event and the request that it causes.
-			return shard.NewControllerManagedBy(s.Manager).For(&corev1.Secret{}).
-				WithEventFilter(predicate.Funcs{DeleteFunc: func(event.DeleteEvent) bool {
-					defer GinkgoRecover()
-					release()
-					ring.journal.awaitRest()
-					return true
-				}}).Complete(withHook{slow, note})
+			endReconcile := func() bool {
+				defer GinkgoRecover()
+				release()
+				ring.journal.awaitRest()
+				return true
+			}
+			return shard.NewControllerManagedBy(s.Manager).For(&corev1.Secret{}).WithEventFilter(predicate.Funcs{
+				UpdateFunc: func(event.UpdateEvent) bool { return endReconcile() },
+				DeleteFunc: func(event.DeleteEvent) bool { return endReconcile() },
+			}).Complete(withHook{slow, note})
 		})
 		Eventually(ring.journal.all).Should(HaveLen(1))
 		running := all[slices.IndexFunc(all, func(s *corev1.Secret) bool { return ring.journal.last(s).Running })]
@@ -171,4 +174,4 @@ var _ = Describe("ObjectLeft", func() {
 		Eventually(calls.all).Should(ContainElements(want))
 		Consistently(calls.all).Should(HaveEach(BeElementOf(want)))
 	})
-})
+}))

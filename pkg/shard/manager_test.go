@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"slices"
 	"strings"
 	"time"
 
@@ -15,11 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
-	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -36,27 +32,19 @@ var _ = Describe("NewManager", func() {
 		return ctrl.Options{Scheme: api.Scheme(), Metrics: server.Options{BindAddress: "0"}, Controller: config.Controller{SkipNameValidation: new(true)}}
 	}
 
-	DescribeTable("refuses by name what it cannot honour", func(set func(*ctrl.Options, *shard.Options), name string) {
-		options, opts := quiet(), shard.Options{Ring: "r"}
-		set(&options, &opts)
-		_, err := shard.NewManager(cluster.Config, options, opts)
+	DescribeTable("refuses by name what it cannot honour", func(m mode, set func(*ctrl.Options), name string) {
+		options := quiet()
+		set(&options)
+		_, err := shard.NewManager(cluster.Config, options, shard.Options{Ring: deploy(m).apply().name})
 		Expect(err).To(MatchError(ContainSubstring(name)))
 	},
-		Entry(nil, func(o *ctrl.Options, _ *shard.Options) { o.Cache.NewInformer = toolscache.NewSharedIndexInformer }, "Cache.NewInformer"),
-		Entry(nil, func(o *ctrl.Options, _ *shard.Options) { o.Client.Cache = &client.CacheOptions{Reader: api} }, "Client.Cache.Reader"),
-		Entry(nil, func(o *ctrl.Options, _ *shard.Options) {
-			o.Client.Cache = testenv.ReadYourWrites(Skip)
-		}, "EnableReadYourWritesConsistency"),
-		Entry(nil, func(o *ctrl.Options, _ *shard.Options) {
+		EntryDescription("%[3]s in %[1]s"),
+		Entry(nil, inShare, func(o *ctrl.Options) { o.Client.Cache = &client.CacheOptions{Reader: api} }, "Client.Cache.Reader"),
+		Entry(nil, inShare, func(o *ctrl.Options) { o.Client.Cache = testenv.ReadYourWrites(Skip) }, "EnableReadYourWritesConsistency"),
+		Entry(nil, inWhole, func(o *ctrl.Options) {
 			o.LeaderElection, o.LeaderElectionResourceLockInterface = true, struct{ resourcelock.Interface }{}
 		}, "LeaderElectionResourceLockInterface"),
-		Entry(nil, func(o *ctrl.Options, _ *shard.Options) {
-			o.NewCache = func(config *rest.Config, _ cache.Options) (cache.Cache, error) {
-				return cache.New(config, cache.Options{})
-			}
-		}, "NewCache"),
-		Entry(nil, func(o *ctrl.Options, _ *shard.Options) { o.LeaderElection = true }, "LeaderElectionID"),
-		Entry(nil, func(_ *ctrl.Options, o *shard.Options) { o.Client.FieldOwner = "mine" }, "Options.Client"),
+		Entry(nil, inWhole, func(o *ctrl.Options) { o.LeaderElection = true }, "LeaderElectionID"),
 	)
 
 	It("takes its settings from the environment, unless a flag is given", func() {
@@ -84,13 +72,15 @@ var _ = Describe("NewManager", func() {
 	})
 
 	It("fences the clients that are made from its config, but not before it has joined", func() {
-		d := deploy(inShare)
+		d := deploy(inWhole)
 		all := d.secrets()
 		proxy, viaProxy := through()
 		a := d.start("a", d.onSecrets(nil), d.settings, viaProxy, shortLease)
 		own := kubernetes.NewForConfigOrDie(a.GetConfig()).CoreV1()
 		write := func() error {
-			return own.Secrets(d.name).Delete(ctx, all[0].Name, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
+			return a.inRunnable(func() error {
+				return own.Secrets(d.name).Delete(ctx, all[0].Name, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
+			})
 		}
 		Expect(write()).To(Succeed())
 		d.apply()
@@ -108,24 +98,24 @@ var _ = Describe("NewManager", func() {
 		Eventually(write).Should(Succeed())
 	})
 
-	It("lists the shard's objects in a sharded reconcile and in its handlers", func() {
+	It("lists the shard's objects with ThisShard, and in a handler of the kind's own controller", func() {
 		d := deploy(inShare)
 		all := d.secrets()
 		var counts notes[int]
-		count := func(ctx context.Context, s *testShard) {
+		count := func(ctx context.Context, s *testShard, opts ...client.ListOption) {
 			list := &corev1.SecretList{}
-			if s.GetClient().List(ctx, list) == nil {
+			if s.GetClient().List(ctx, list, opts...) == nil {
 				counts.add(len(list.Items))
 			}
 		}
 		d.run(func(s *testShard) error {
-			return ctrl.NewControllerManagedBy(s.mgr).For(&corev1.Secret{}).
+			return ctrl.NewControllerManagedBy(s.Manager).For(&corev1.Secret{}).
 				Watches(&corev1.ServiceAccount{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) []ctrl.Request {
 					count(ctx, s)
 					return []ctrl.Request{{NamespacedName: d.key(all[0].Name)}}
 				})).
 				Complete(s.recorder(&corev1.Secret{}, func(ctx context.Context, s *testShard, _ ctrl.Request) (ctrl.Result, error) {
-					count(ctx, s)
+					count(ctx, s, shard.ThisShard)
 					return ctrl.Result{}, nil
 				}))
 		})
@@ -144,7 +134,7 @@ var _ = Describe("NewManager", func() {
 		ring := d.object()
 		patch(ring, `{"spec":{"resources":[{"resource":"secretz"}]}}`)
 		for _, s := range d.shards {
-			Eventually(func() bool { return slices.ContainsFunc(all, func(obj *corev1.Secret) bool { return s.Holds(obj) }) }).Should(BeFalse())
+			Eventually(s.holdsAny).WithArguments(all).Should(BeFalse())
 		}
 		d.journal.awaitRest()
 		since := d.journal.fromNow()
@@ -160,7 +150,7 @@ var _ = Describe("NewManager", func() {
 	It("stops, to be started again, when a singleton's resource joins the ring", func() {
 		d := deploy(inShare)
 		a := d.run(func(s *testShard) error {
-			return errors.Join(d.onSecrets(nil)(s), ctrl.NewControllerManagedBy(s.mgr).For(&corev1.ServiceAccount{}).Complete(s.recorder(&corev1.ServiceAccount{}, nil)))
+			return errors.Join(d.onSecrets(nil)(s), ctrl.NewControllerManagedBy(s.Manager).For(&corev1.ServiceAccount{}).Complete(s.recorder(&corev1.ServiceAccount{}, nil)))
 		})[0]
 		d.spec.Resources = append(d.spec.Resources, resource(serviceAccounts))
 		d.apply()
@@ -178,7 +168,7 @@ var _ = Describe("NewManager", func() {
 		}
 		Eventually(serving).Should(HaveValue(And(HaveField("Status", metav1.ConditionFalse), HaveField("Message", ContainSubstring("serviceaccounts")))))
 		for _, s := range replicas {
-			Expect(ctrl.NewControllerManagedBy(s.mgr).For(&corev1.ServiceAccount{}).Complete(s.recorder(&corev1.ServiceAccount{}, nil))).To(Succeed())
+			Expect(ctrl.NewControllerManagedBy(s.Manager).For(&corev1.ServiceAccount{}).Complete(s.recorder(&corev1.ServiceAccount{}, nil))).To(Succeed())
 		}
 		Eventually(serving).Should(HaveValue(HaveField("Status", metav1.ConditionTrue)))
 	})

@@ -54,7 +54,7 @@ func (r tenantRecorder) Reconcile(_ context.Context, secret *corev1.Secret) (ctr
 var _ = Describe("The namespace as the unit", func() {
 	var ring *testRing
 	BeforeEach(func() {
-		ring = newRing(resource(namespaces), resource(secrets, configMaps))
+		ring = newRing(inShare, resource(namespaces), resource(secrets, configMaps))
 		ring.spec.PartitionBy, ring.spec.Partitions = v1alpha1.PartitionByNamespace, 64
 		ring.apply()
 	})

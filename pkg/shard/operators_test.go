@@ -64,16 +64,16 @@ var _ = Describe("A program that adds a controller once it has seen a CustomReso
 		return text
 	}
 
-	DescribeTable("reconciles every object", func(mode v1alpha1.Cache) {
-		r := newRing()
+	DescribeTable("reconciles every object", func(m mode) {
+		r := newRing(m)
 		all := r.secrets()
 		var ring v1alpha1.ControllerRing
-		if mode != "" {
+		if m != unsharded {
 			text := printed(r)
 			Expect(yaml.Unmarshal(text, &ring)).To(Succeed())
 			Expect(ring.Spec.Resources).To(ConsistOf(resource(configMaps)), "each shard would see only some of the definitions")
 			Expect(string(text)).To(And(ContainSubstring("shard.OnEveryReplica"), ContainSubstring("adds after its start")))
-			r.spec.Resources, r.spec.Cache = ring.Spec.Resources, mode
+			r.spec.Resources = ring.Spec.Resources
 			r.apply()
 		}
 		var seen sync.Map
@@ -91,8 +91,8 @@ var _ = Describe("A program that adds a controller once it has seen a CustomReso
 			Eventually(func() bool { _, ok := seen.Load(secret.Name); return ok }).Should(BeTrue(), secret.Name)
 		}
 	},
-		Entry("unsharded", v1alpha1.Cache("")),
-		Entry("in the ring that it prints, with Whole", v1alpha1.CacheWhole),
-		Entry("in the ring that it prints, with Share", v1alpha1.CacheShare),
+		Entry("unsharded", unsharded),
+		Entry("in the ring that it prints, with Whole", inWhole),
+		Entry("in the ring that it prints, with Share", inShare),
 	)
 })

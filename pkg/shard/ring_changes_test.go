@@ -7,20 +7,21 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/pkg/shard"
 )
 
-var _ = Describe("A ring that changes under running shards", func() {
+var _ = Describe("A ring that changes under running shards", inBothModes(func(m mode) {
 	var (
 		ring      *testRing
 		all       []*corev1.Secret
-		a         *testShard
+		a, b      *pod
 		childless *notes[string]
 	)
 	BeforeEach(func() {
-		ring, childless = newRing(resource(secrets, configMaps)), &notes[string]{}
+		ring, childless = newRing(m, resource(secrets, configMaps)), &notes[string]{}
 		all = ring.secrets()
 	})
 	start := func() {
@@ -30,9 +31,10 @@ var _ = Describe("A ring that changes under running shards", func() {
 			}
 			return ctrl.Result{}, nil
 		})
-		a = ring.start("a", setup)
-		ring.start("b", setup)
+		a = ring.keepRunning("a", setup)
+		b = ring.keepRunning("b", setup)
 	}
+	cachedOnA := func(list client.ObjectList) ([]string, error) { return cached(a.process(), list)() }
 	expectChildrenWatched := func() {
 		GinkgoHelper()
 		shares := ring.reconciledByHolders(all)
@@ -43,22 +45,29 @@ var _ = Describe("A ring that changes under running shards", func() {
 		}
 	}
 
-	It("keeps children in sight when their resource is added and removed", func() {
+	m.itInShare("keeps children in sight when their resource is added and removed", func() {
 		ring.spec.Resources = []v1alpha1.RingResource{resource(secrets)}
 		ring.apply()
 		start()
 		expectChildrenWatched()
-		Expect(cached(a, &corev1.ConfigMapList{})()).To(HaveLen(len(all)))
+		Expect(cachedOnA(&corev1.ConfigMapList{})).To(HaveLen(len(all)))
 
 		ring.spec.Resources = []v1alpha1.RingResource{resource(secrets, configMaps)}
 		ring.apply()
-		Eventually(cached(a, &corev1.ConfigMapList{})).Should(HaveLen(len(all) / 2))
 		expectChildrenWatched()
+
+		By("dividing them once the replicas are new")
+		for _, p := range []*pod{a, b} {
+			p.stop()
+		}
+		start()
+		expectChildrenWatched()
+		Eventually(cachedOnA).WithArguments(&corev1.ConfigMapList{}).Should(HaveLen(len(all) / 2))
 		Expect(childless.all()).To(BeEmpty())
 
 		ring.spec.Resources = []v1alpha1.RingResource{resource(secrets)}
 		ring.apply()
-		Eventually(cached(a, &corev1.ConfigMapList{})).Should(HaveLen(len(all)))
+		Eventually(cachedOnA).WithArguments(&corev1.ConfigMapList{}).Should(HaveLen(len(all)))
 		expectChildrenWatched()
 	})
 
@@ -68,7 +77,10 @@ var _ = Describe("A ring that changes under running shards", func() {
 		ring.reconciledByHolders(all)
 
 		Expect(api.Delete(ctx, ring.object())).To(Succeed())
-		Eventually(cached(a, &corev1.SecretList{})).Should(BeEmpty())
+		Eventually(func() bool { return a.process().holdsAny(all) }).Should(BeFalse())
+		if m == inShare {
+			Eventually(cachedOnA).WithArguments(&corev1.SecretList{}).Should(BeEmpty())
+		}
 		since := ring.journal.fromNow()
 		ring.spec.Partitions = 7
 		ring.apply()
@@ -78,4 +90,4 @@ var _ = Describe("A ring that changes under running shards", func() {
 		}
 		Expect(since()).To(HaveEach(HaveField("Gone", false)))
 	})
-})
+}))

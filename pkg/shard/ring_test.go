@@ -38,16 +38,21 @@ type testRing struct {
 	spec    v1alpha1.ControllerRingSpec
 	shards  []*testShard
 	journal *journal
+	// whole is whether it began as Whole. Unlike spec, a pod may read it at any time.
+	whole bool
 }
 
-// newRing does not create the ControllerRing yet.
-func newRing(resources ...v1alpha1.RingResource) *testRing {
+// newRing does not create the ControllerRing yet. A shard reads its mode when it is made, so apply a Share ring first.
+func newRing(m mode, resources ...v1alpha1.RingResource) *testRing {
 	GinkgoHelper()
 	rings++
-	r := &testRing{name: fmt.Sprintf("ring-%d", rings), journal: &journal{}}
+	r := &testRing{name: fmt.Sprintf("ring-%d", rings), journal: &journal{}, whole: m == inWhole}
 	r.spec = v1alpha1.ControllerRingSpec{
 		LeaseNamespace: r.name, Resources: resources, Partitions: 16, RebalanceDelay: &metav1.Duration{},
 		NamespaceSelector: &metav1.LabelSelector{MatchLabels: r.selected()},
+	}
+	if m != unsharded {
+		r.spec.Cache = v1alpha1.Cache(m)
 	}
 	r.namespace(r.name)
 	DeferCleanup(func() {

@@ -32,7 +32,7 @@ var _ = Describe("A rollout", func() {
 	}
 	asShard := func(s *shardSettings) { d.settings(s); elected(s); s.LeaseDuration = 6 * time.Second }
 	// asLeader knows nothing of Ringshard.
-	asLeader := func(s *shardSettings) { asShard(s); s.oneLine, s.Ring = false, "" }
+	asLeader := func(s *shardSettings) { asShard(s); s.plain = true }
 	singleton := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "singleton"}}
 	busy := func(s *testShard) error {
 		return errors.Join(
@@ -43,7 +43,7 @@ var _ = Describe("A rollout", func() {
 				}
 				return ctrl.Result{RequeueAfter: time.Millisecond}, nil
 			})(s),
-			s.mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+			s.Manager.Add(manager.RunnableFunc(func(ctx context.Context) error {
 				defer d.journal.begin(callTo(s.Name(), singleton))()
 				<-ctx.Done()
 				return nil
@@ -89,7 +89,7 @@ var _ = Describe("A rollout", func() {
 		d.apply()
 		version := func(sharded bool) func(*testShard) error {
 			return func(s *testShard) error {
-				mgr := s.mgr
+				mgr := s.Manager
 				if sharded {
 					mgr = shard.For(mgr, &corev1.Secret{}, func(key client.ObjectKey) client.ObjectKey { return key })
 				}

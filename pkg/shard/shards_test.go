@@ -14,12 +14,12 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
@@ -27,34 +27,25 @@ import (
 	"github.com/ringshard/ringshard/test/testenv"
 )
 
-// probedManager keeps the readiness check that it is given.
-type probedManager struct {
-	manager.Manager
-	check healthz.Checker
-}
-
-func (m *probedManager) AddReadyzCheck(name string, check healthz.Checker) error {
-	m.check = check
-	return m.Manager.AddReadyzCheck(name, check)
-}
-
+// testShard is one process of an operator.
 type testShard struct {
-	*shard.Manager
-	// mgr is the manager that an operator would have: Manager, or with no Ringshard at all, plain.
-	mgr    manager.Manager
-	ring   *testRing
-	plain  *probedManager
+	manager.Manager
+	name string
+	ring *testRing
+	// probes is the address of its readiness check.
+	probes string
 	cancel context.CancelFunc
-	done   chan struct{}
-	err    error
+	// done is closed when the process has ended.
+	done chan struct{}
+	err  error
 }
 
 type shardSettings struct {
 	shard.Options
 	config  *rest.Config
 	manager ctrl.Options
-	// oneLine is for shard.NewManager in place of shard.New.
-	oneLine bool
+	// plain is for ctrl.NewManager, with no Ringshard at all.
+	plain bool
 }
 
 // through makes a shard reach the API server through a new proxy.
@@ -67,41 +58,58 @@ func through() (*testenv.Proxy, func(*shardSettings)) {
 }
 
 // prepare makes a shard, but does not start it.
-func (r *testRing) prepare(name string, adjust ...func(*shardSettings)) *testShard {
-	GinkgoHelper()
+func (r *testRing) prepare(name string, setup func(*testShard) error, adjust ...func(*shardSettings)) (*testShard, error) {
+	probes, err := testenv.FreeAddress()
+	if err != nil {
+		return nil, err
+	}
 	settings := shardSettings{
 		Options: shard.Options{Ring: r.name, Name: name},
 		config:  cluster.Config,
 		manager: ctrl.Options{
-			Scheme: api.Scheme(), Metrics: server.Options{BindAddress: "0"},
+			Scheme: api.Scheme(), Metrics: server.Options{BindAddress: "0"}, HealthProbeBindAddress: probes,
 			Controller: config.Controller{SkipNameValidation: new(true)},
 		},
+	}
+	if r.whole {
+		// Or each shard would go through the objects of all earlier specs.
+		settings.manager.Cache.DefaultFieldSelector = fields.OneTermEqualSelector("metadata.namespace", r.name)
 	}
 	for _, f := range adjust {
 		f(&settings)
 	}
-	s := &testShard{ring: r, done: make(chan struct{})}
-	if settings.oneLine {
-		var err error
-		settings.manager.HealthProbeBindAddress, err = testenv.FreeAddress()
-		Expect(err).NotTo(HaveOccurred())
+	s := &testShard{name: name, ring: r, probes: probes, done: make(chan struct{})}
+	if settings.plain {
+		s.Manager, err = ctrl.NewManager(settings.config, settings.manager)
+	} else {
 		s.Manager, err = shard.NewManager(settings.config, settings.manager, settings.Options)
-		Expect(err).NotTo(HaveOccurred())
-		s.mgr, s.plain = s.Manager, &probedManager{Manager: s.Manager, check: func(*http.Request) error {
-			return probe("http://" + settings.manager.HealthProbeBindAddress + "/readyz/shard-" + r.name)
-		}}
-		return s
 	}
-	mgr, err := ctrl.NewManager(settings.config, settings.manager)
-	Expect(err).NotTo(HaveOccurred())
-	s.mgr, s.plain = mgr, &probedManager{Manager: mgr}
-	s.Manager, err = shard.New(s.plain, settings.Options)
-	Expect(err).NotTo(HaveOccurred())
-	return s
+	if err != nil {
+		return nil, err
+	}
+	return s, setup(s)
 }
 
-func probe(url string) error {
-	resp, err := http.Get(url)
+func (s *testShard) run(ctx context.Context) {
+	defer close(s.done)
+	s.err = s.Start(ctx)
+}
+
+func (s *testShard) Name() string {
+	if mgr, ok := s.Manager.(*shard.Manager); ok {
+		return mgr.Name()
+	}
+	return s.name
+}
+
+func (s *testShard) Holds(obj client.Object) bool { return s.Manager.(*shard.Manager).Holds(obj) }
+
+func (s *testShard) holdsAny(all []*corev1.Secret) bool {
+	return slices.ContainsFunc(all, func(secret *corev1.Secret) bool { return s.Holds(secret) })
+}
+
+func (s *testShard) ready() error {
+	resp, err := http.Get("http://" + s.probes + "/readyz/shard-" + s.ring.name)
 	if err != nil {
 		return err
 	}
@@ -114,14 +122,11 @@ func probe(url string) error {
 
 func (r *testRing) start(name string, setup func(*testShard) error, adjust ...func(*shardSettings)) *testShard {
 	GinkgoHelper()
-	s := r.prepare(name, adjust...)
-	Expect(setup(s)).To(Succeed())
+	s, err := r.prepare(name, setup, adjust...)
+	Expect(err).NotTo(HaveOccurred())
 	var running context.Context
 	running, s.cancel = context.WithCancel(ctx)
-	go func() {
-		defer close(s.done)
-		s.err = s.plain.Start(running)
-	}()
+	go s.run(running)
 	r.shards = append(r.shards, s)
 	DeferCleanup(func() {
 		s.cancel()
@@ -143,7 +148,17 @@ func (s *testShard) stop() {
 	Expect(s.err).NotTo(HaveOccurred())
 }
 
-func (s *testShard) ready() error { return s.plain.check(nil) }
+// inRunnable writes from a runnable of the shard's. A write from the spec's own goroutine would pin everything.
+func (s *testShard) inRunnable(write func() error) error {
+	result := make(chan error, 1)
+	if err := shard.OnEveryReplica(s.Manager).Add(manager.RunnableFunc(func(context.Context) error {
+		result <- write()
+		return nil
+	})); err != nil {
+		return err
+	}
+	return <-result
+}
 
 // behaviour is what a reconciler does once it has read its object.
 type behaviour func(ctx context.Context, s *testShard, req ctrl.Request) (ctrl.Result, error)

@@ -56,3 +56,10 @@ func withoutSharder(do func()) {
 	defer startSharder()
 	do()
 }
+
+func streamsLists() bool {
+	GinkgoHelper()
+	scraped, err := cluster.Metrics(ctx)
+	Expect(err).NotTo(HaveOccurred())
+	return scraped.StreamsLists()
+}

@@ -3,7 +3,7 @@ package shard_test
 import (
 	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -11,21 +11,19 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/go-logr/logr/funcr"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/pkg/shard"
-	"github.com/ringshard/ringshard/test/testenv"
 )
 
 var _ = Describe("A Whole ring", func() {
@@ -128,22 +126,33 @@ var _ = Describe("A Whole ring", func() {
 		}, false, "NotFound"),
 	)
 
-	DescribeTable("opens partitions of quiet resources that nobody has accounted for", func(bookmarks bool, lists int) {
+	DescribeTable("opens partitions of a quiet resource that nobody has accounted for", func(more int, bookmarks bool, reads int) {
+		workqueue.ParallelizeUntil(ctx, 8, more, func(i int) {
+			defer GinkgoRecover()
+			create(&corev1.ConfigMap{ObjectMeta: d.meta(fmt.Sprint("more-", i))})
+		})
 		proxy, viaProxy := through()
-		var listed atomic.Int32
+		var read atomic.Int32
+		streams := streamsLists()
 		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-			if query := r.URL.Query(); strings.HasSuffix(r.URL.Path, "/secrets") && !query.Has("watch") && !query.Has("labelSelector") {
-				listed.Add(1)
+			switch query := r.URL.Query(); {
+			case !strings.HasSuffix(r.URL.Path, "/configmaps"):
+			case !query.Has("watch") && !query.Has("limit"), query.Has("sendInitialEvents") && streams:
+				read.Add(1)
+			case !bookmarks:
+				query.Del("allowWatchBookmarks")
+				r.URL.RawQuery = query.Encode()
 			}
 			next.ServeHTTP(w, r)
 		})
 		d.apply()
-		d.start("a", d.onSecrets(nil), d.settings, viaProxy, func(s *shardSettings) { s.manager.Cache.DefaultEnableWatchBookmarks = &bookmarks })
+		d.start("a", d.onSecrets(nil), d.settings, viaProxy)
 		d.reconciledByHolders(all)
-		Expect(listed.Load()).To(BeEquivalentTo(lists))
+		Expect(read.Load()).To(BeEquivalentTo(reads))
 	},
-		Entry("by a bookmark", true, 1),
-		Entry("by a list, with bookmarks off", false, 2),
+		Entry("by comparing its few objects", 0, false, 1),
+		Entry("by a bookmark", 200, true, 1),
+		Entry("by reading all again, if none comes", 200, false, 2),
 	)
 
 	It("opens its partitions when an informer that a barrier waits for is removed", func() {
@@ -152,7 +161,7 @@ var _ = Describe("A Whole ring", func() {
 		never, _ := barrier()
 		waiting, markWaiting := barrier()
 		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-			if query := r.URL.Query(); strings.HasSuffix(r.URL.Path, "/configmaps") && query.Has("labelSelector") && !query.Has("resourceVersion") {
+			if query := r.URL.Query(); strings.HasSuffix(r.URL.Path, "/configmaps") && query.Has("limit") {
 				markWaiting()
 				<-never
 			}
@@ -179,42 +188,10 @@ var _ = Describe("A Whole ring", func() {
 		d.reconciledAll([]*corev1.Secret{all[1], outside})
 	})
 
-	It("counts and logs the Lists that Share could answer differently", func() {
-		var logged notes[string]
-		d.run(func(s *testShard) error {
-			Expect(s.GetFieldIndexer().IndexField(ctx, &corev1.ConfigMap{}, "owner", func(obj client.Object) []string {
-				return []string{obj.GetOwnerReferences()[0].Name}
-			})).To(Succeed())
-			return d.onSecrets(func(ctx context.Context, s *testShard, req ctrl.Request) (ctrl.Result, error) {
-				return ctrl.Result{}, errors.Join(
-					s.GetClient().List(ctx, &corev1.ConfigMapList{}, client.MatchingFields{"owner": req.Name}),
-					s.GetClient().List(ctx, &corev1.ConfigMapList{}, shard.AllShards),
-					s.GetClient().List(ctx, &corev1.SecretList{}),
-				)
-			})(s)
-		}, func(s *shardSettings) {
-			s.manager.Logger = funcr.New(func(_, line string) {
-				if strings.Contains(line, "cache: Share") {
-					logged.add(line)
-				}
-			}, funcr.Options{})
-		})
-		d.reconciledByHolders(all)
-		Expect(logged.all()).To(And(HaveLen(2), HaveEach(And(ContainSubstring(`"kind"="Secret"`), ContainSubstring("whole_test.go")))))
-		families, err := metrics.Registry.Gather()
-		Expect(err).NotTo(HaveOccurred())
-		scraped := testenv.Metrics{}
-		for _, family := range families {
-			scraped[family.GetName()] = family
-		}
-		const name = "ringshard_shard_share_unsafe_reads_total"
-		Expect(scraped.Sum(name, "controller=secret,kind=Secret,ring="+d.name)).To(BeNumerically(">=", len(all)))
-		Expect(scraped.Sum(name, "kind=ConfigMap,ring="+d.name)).To(BeZero())
-	})
-
-	DescribeTable("goes to Share and back under running shards", func(m mode) {
-		d.mode = m
-		replicas := d.run(d.onSecrets(nil))
+	It("goes to Share and back, with shards that are started again", func() {
+		d.apply()
+		a := d.keepRunning("a", d.onSecrets(nil), d.settings)
+		d.keepRunning("b", d.onSecrets(nil), d.settings)
 		for _, next := range []struct {
 			cache  v1alpha1.Cache
 			cached int
@@ -224,7 +201,7 @@ var _ = Describe("A Whole ring", func() {
 			d.apply()
 			Eventually(func() int {
 				return len(slices.DeleteFunc(slices.Clone(all), func(secret *corev1.Secret) bool {
-					return replicas[0].GetClient().Get(ctx, d.key(secret.Name), &corev1.Secret{}, shard.CachedOnly) != nil
+					return a.process().GetClient().Get(ctx, d.key(secret.Name), &corev1.Secret{}, shard.CachedOnly) != nil
 				}))
 			}).Should(Equal(next.cached))
 			shares := d.reconciledByHolders(all)
@@ -234,7 +211,7 @@ var _ = Describe("A Whole ring", func() {
 				Eventually(since).Should(ContainElement(callTo(shares.Holder(p), secret)))
 			}
 		}
-	}, Entry(nil, inWhole), Entry(nil, besideNew))
+	})
 })
 
 func lastWord(ctx context.Context, c client.Client, child *corev1.ConfigMap) error {

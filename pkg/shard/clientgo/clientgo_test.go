@@ -12,7 +12,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -206,14 +205,11 @@ var _ = Describe("A client-go controller", func() {
 		Expect(w.overlapsSoFar()).To(BeEmpty())
 	})
 
-	It("refuses a Share ring, and does not join it", func() {
+	It("works in a Share ring too", func() {
 		w := newWorld(v1alpha1.CacheShare)
-		w.create(1)
-		Expect(w.start("a", w.name, cluster.Config, nil).outcome()).To(MatchError(ContainSubstring("set spec.cache to Whole")))
-		Expect(w.lastWorkers()).To(BeEmpty())
-		leases := &coordinationv1.LeaseList{}
-		Expect(cluster.Client.List(ctx, leases, client.InNamespace(w.name))).To(Succeed())
-		Expect(leases.Items).NotTo(ContainElement(HaveField("Name", Not(Equal("copier")))))
+		w.create(10)
+		w.start("a", w.name, cluster.Config, nil)
+		Eventually(w.copies).Should(HaveLen(10))
 	})
 
 	It("stops when its ring is changed to Share", func() {
@@ -223,7 +219,7 @@ var _ = Describe("A client-go controller", func() {
 		Eventually(w.copies).Should(HaveLen(1))
 		Expect(cluster.Client.Patch(ctx, &v1alpha1.ControllerRing{ObjectMeta: metav1.ObjectMeta{Name: w.name}},
 			client.RawPatch(types.MergePatchType, []byte(`{"spec":{"cache":"Share"}}`)))).To(Succeed())
-		Expect(a.outcome()).To(MatchError(ContainSubstring("set spec.cache to Whole")))
+		Expect(a.outcome()).To(MatchError(ContainSubstring("to be started again")))
 	})
 
 	It("works through an informer factory, with object names as keys, and ends its workers", func() {
