@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/ringshard/ringshard/internal/shard/watchscope"
+	"github.com/ringshard/ringshard/internal/shard/locality"
 	"github.com/ringshard/ringshard/pkg/dispatch"
 )
 
@@ -238,7 +238,7 @@ var _ = Describe("A dispatcher", func() {
 			source := f.Source(spyManager{other.mgr, spy})
 			queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[reconcile.Request]())
 			DeferCleanup(queue.ShutDown)
-			Expect(source.Start(watchscope.Everything(ctx), queue)).To(Succeed())
+			Expect(source.Start(ctx, queue)).To(Succeed())
 			Eventually(spy.handlers.all).Should(HaveLen(1))
 			Expect(spy.everything.Load()).To(BeFalse())
 
@@ -405,7 +405,7 @@ type spyCache struct {
 }
 
 func (c *spyCache) GetInformer(ctx context.Context, obj client.Object, opts ...cache.InformerGetOption) (cache.Informer, error) {
-	c.everything.Store(watchscope.IsEverything(ctx))
+	c.everything.Store(!locality.Of(ctx).Informer)
 	informer, err := c.Cache.GetInformer(ctx, obj, opts...)
 	return spyInformer{informer, c}, err
 }

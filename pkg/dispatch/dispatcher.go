@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -79,6 +80,12 @@ func (d *Dispatcher[T]) ObjectLeft(ctx context.Context, req reconcile.Request) {
 	if _, err := d.settleDeletions(ctx, req.NamespacedName); err != nil {
 		log.FromContext(ctx).Error(err, "A deletion is left unhandled, unless its name returns to this shard", "object", req.String())
 	}
+}
+
+// CleansUp reports whether every handler that reconciles has an ObjectLeft. If not, what those leave running
+// keeps an object on its shard. A sharded controller calls it; other code need not.
+func (d *Dispatcher[T]) CleansUp() bool {
+	return d.started() && !slices.ContainsFunc(d.handlers, func(h selected[Handler[T]]) bool { return h.spec.Reconcile != nil && h.spec.ObjectLeft == nil })
 }
 
 func (d *Dispatcher[T]) started() bool {

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/ringshard/ringshard/internal/shard/watchscope"
+	"github.com/ringshard/ringshard/internal/shard/locality"
 )
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
@@ -57,7 +57,7 @@ func (s *deletionSource[T]) Start(ctx context.Context, q queue) error {
 	if err != nil {
 		return err
 	}
-	return s.SyncingSource.Start(watchscope.Local(ctx), q)
+	return s.SyncingSource.Start(locality.ForWatch(ctx), q)
 }
 
 func (s *deletionSource[T]) String() string {
@@ -68,7 +68,11 @@ func (s *deletionSource[T]) String() string {
 func (d *Dispatcher[T]) remember(last T, q queue) {
 	wanted := func(h selected[Handler[T]]) bool { return h.spec.Delete != nil || h.spec.ObjectLeft != nil }
 	if slices.ContainsFunc(d.handlers, wanted) {
-		d.deleted.add(last)
+		life := tombstoneLife
+		if shard, sharded := d.cluster.(interface{ Holds(client.Object) bool }); sharded && !shard.Holds(last) {
+			life = foreignTombstoneLife
+		}
+		d.deleted.add(last, life)
 		q.Add(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(last)})
 	}
 }

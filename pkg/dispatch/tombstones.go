@@ -13,6 +13,9 @@ import (
 // controller has dropped the request. It exceeds controller-runtime's longest back-off, 1000 s.
 const tombstoneLife = time.Hour
 
+// foreignTombstoneLife is for another shard's object. That shard may have crashed, and this one be its successor.
+const foreignTombstoneLife = 2 * time.Minute
+
 type tombstone[T client.Object] struct {
 	last   T // The informer's own copy: read only.
 	expiry *time.Timer
@@ -24,7 +27,7 @@ type tombstones[T client.Object] struct {
 	byKey map[types.NamespacedName][]*tombstone[T]
 }
 
-func (ts *tombstones[T]) add(last T) {
+func (ts *tombstones[T]) add(last T, life time.Duration) {
 	key := client.ObjectKeyFromObject(last)
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
@@ -33,7 +36,7 @@ func (ts *tombstones[T]) add(last T) {
 		ts.byKey = map[types.NamespacedName][]*tombstone[T]{}
 	}
 	t := &tombstone[T]{last: last}
-	t.expiry = time.AfterFunc(tombstoneLife, func() { ts.forget(key, t) })
+	t.expiry = time.AfterFunc(life, func() { ts.forget(key, t) })
 	ts.byKey[key] = append(ts.byKey[key], t)
 }
 

@@ -82,7 +82,7 @@ func TestTombstones(t *testing.T) {
 	pass := func(d time.Duration) { time.Sleep(d); synctest.Wait() }
 
 	run("expire unless a reconcile keeps asking", func(g Gomega, d *Dispatcher[*corev1.Secret]) {
-		d.deleted.add(state("1", "1"))
+		d.deleted.add(state("1", "1"), tombstoneLife)
 		for range 10 {
 			pass(1000 * time.Second)
 			g.Expect(d.deleted.pending(key)).To(HaveLen(1))
@@ -91,9 +91,9 @@ func TestTombstones(t *testing.T) {
 		g.Expect(d.deleted.byKey).To(BeEmpty())
 	})
 	run("keep the latest event of a UID, also while an earlier one is being settled", func(g Gomega, d *Dispatcher[*corev1.Secret]) {
-		d.deleted.add(state("1", "1"))
+		d.deleted.add(state("1", "1"), tombstoneLife)
 		earlier := d.deleted.pending(key)
-		d.deleted.add(state("1", "2"))
+		d.deleted.add(state("1", "2"), tombstoneLife)
 		g.Expect(d.deleted.pending(key)).To(HaveLen(1))
 		d.deleted.forget(key, earlier[0])
 		g.Expect(d.deleted.pending(key)[0].last.ResourceVersion).To(Equal("2"))

@@ -23,7 +23,7 @@ import (
 // nobody, so it waits and lets its readiness check say why.
 const unlimitedSync = 100 * 365 * 24 * time.Hour
 
-// Builder builds a sharded controller on a manager from [New], and adds WatchesLocal. It mirrors
+// Builder builds a sharded controller on a manager from [NewManager], and adds WatchesLocal. It mirrors
 // controller-runtime's builder, and takes its options.
 type Builder struct {
 	mgr   manager.Manager
@@ -49,16 +49,16 @@ func NewControllerManagedBy(mgr manager.Manager) *Builder {
 	return b
 }
 
-// For names the type to reconcile, which must be a main resource of the ring, and watches this
-// shard's objects of it. A sharded controller must have one: it says what a request is for.
+// For names the type to reconcile, which must be a main resource of the ring. A sharded controller must
+// have one: it says what a request is for.
 func (b *Builder) For(obj client.Object, opts ...builder.ForOption) *Builder {
 	b.kind = obj
 	b.inner.For(obj, opts...)
 	return b
 }
 
-// Owns reconciles the owner of each changed object of the type. If the ring lists the type as a
-// controlled resource, only this shard's objects are watched. Otherwise, or with MatchEveryOwner, all are.
+// Owns reconciles the owner of each changed object of the type. In a Share ring that lists the type as a
+// controlled resource, it needs only this shard's objects, unless MatchEveryOwner is given.
 func (b *Builder) Owns(obj client.Object, opts ...builder.OwnsOption) *Builder {
 	b.inner.Owns(obj, opts...)
 	return b
@@ -72,7 +72,8 @@ func (b *Builder) Watches(obj client.Object, h handler.EventHandler, opts ...bui
 }
 
 // WatchesLocal is Watches for a ring type whose objects concern only their own partition, such as a
-// grandchild that is mapped to its root owner. It watches, and so caches, only this shard's objects.
+// grandchild that is mapped to its root owner. In a Share ring it needs only this shard's objects cached.
+// The handler may still hear of others, and in a Whole ring it does.
 func (b *Builder) WatchesLocal(obj client.Object, h handler.EventHandler, opts ...builder.WatchesOption) *Builder {
 	return b.Watches(obj, sharded.LocalHandler{EventHandler: h}, opts...)
 }

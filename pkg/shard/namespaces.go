@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/ringshard/ringshard/internal/shard/sharded"
+	"github.com/ringshard/ringshard/internal/shard/namespacerun"
 )
 
 // RunPerNamespace calls run, on a goroutine of its own, for each namespace that this shard holds.
@@ -24,7 +24,7 @@ func RunPerNamespace(mgr manager.Manager, name string, run func(ctx context.Cont
 	if run == nil {
 		return errors.New("RunPerNamespace needs a function to run")
 	}
-	r := sharded.NewNamespaceRunner(mgr, name, run)
+	r := namespacerun.New(mgr, name, run)
 	b := NewControllerManagedBy(mgr)
 	if err := b.Named(name).For(&corev1.Namespace{}, builder.OnlyMetadata).WatchesRawSource(r).Complete(r); err != nil || b.shard != nil {
 		return err

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/shard/membership"
 )
 
@@ -26,13 +26,12 @@ type Options struct {
 	Name string
 
 	// LeaseDuration (RINGSHARD_LEASE_DURATION) is how long the partitions of a shard that has stopped
-	// answering wait for it. The default is 15 seconds, and the most is 2 minutes.
+	// answering wait for it. The default is the manager's LeaseDuration, and the most is 2 minutes.
 	LeaseDuration time.Duration
 
-	// DrainTimeout (RINGSHARD_DRAIN_TIMEOUT) is how long a reconcile may go on once its partition has
-	// been revoked. Then its context is cancelled, and after as long again the manager stops with an
-	// error. The default is 10 seconds. Three times this must fit into the manager's
-	// GracefulShutdownTimeout and the pod's grace period.
+	// DrainTimeout (RINGSHARD_DRAIN_TIMEOUT) is how long a move waits for a partition to be quiet, before the
+	// shard keeps it. At shutdown, a reconcile has twice as long to return. The default is 10 seconds. Three
+	// times this must fit into the manager's GracefulShutdownTimeout and the pod's grace period.
 	DrainTimeout time.Duration
 
 	// Weight (RINGSHARD_SHARD_WEIGHT) scales this shard's share of the partitions and of the load, for a
@@ -42,30 +41,11 @@ type Options struct {
 	// PrintRing (RINGSHARD_PRINT_RING) makes the manager's Start write the ControllerRing and the RBAC
 	// that its controllers need to standard output, and return without starting anything.
 	PrintRing bool
-
-	// Cache is for [New] only, and configures the cache of ring types. Where it sets no namespaces or
-	// selectors, those of the manager's cache hold. NewInformer must be unset.
-	Cache cache.Options
-
-	// Client is for [New] only, and configures the shard's writes, such as their FieldOwner. Its Cache
-	// field must be unset: the manager's holds.
-	Client client.Options
 }
-
-const (
-	leaseDurationVariable = "RINGSHARD_LEASE_DURATION"
-	drainTimeoutVariable  = "RINGSHARD_DRAIN_TIMEOUT"
-)
 
 // BindFlags adds --ring, --shard-name, --shard-weight, --lease-duration, --drain-timeout and --print-ring
 // to fs. Values that are already set become the flags' defaults. A flag wins over the environment.
 func (o *Options) BindFlags(fs *flag.FlagSet) {
-	unless := func(variable string, standard time.Duration) time.Duration {
-		if environment(variable) != "" {
-			return 0
-		}
-		return standard
-	}
 	fs.StringVar(&o.Ring, "ring", o.Ring,
 		"The ControllerRing to join. If this and RINGSHARD_RING are empty, the controller runs unsharded.")
 	fs.StringVar(&o.Name, "shard-name", o.Name,
@@ -74,10 +54,10 @@ func (o *Options) BindFlags(fs *flag.FlagSet) {
 		o.Weight, err = membership.ParseWeight(text)
 		return err
 	})
-	fs.DurationVar(&o.LeaseDuration, "lease-duration", cmp.Or(o.LeaseDuration, unless(leaseDurationVariable, membership.DefaultLeaseDuration)),
-		"How long this shard's partitions wait for it when it stops answering. At most 2m.")
-	fs.DurationVar(&o.DrainTimeout, "drain-timeout", cmp.Or(o.DrainTimeout, unless(drainTimeoutVariable, membership.DefaultDrainTimeout)),
-		"How long a reconcile may go on once its partition has been revoked.")
+	fs.DurationVar(&o.LeaseDuration, "lease-duration", o.LeaseDuration,
+		"How long this shard's partitions wait for it when it stops answering. At most 2m. The default is that of the leader election.")
+	fs.DurationVar(&o.DrainTimeout, "drain-timeout", o.DrainTimeout,
+		"How long a move waits for a partition to be quiet. The default is 10s.")
 	fs.BoolVar(&o.PrintRing, "print-ring", o.PrintRing,
 		"Write the ControllerRing and the RBAC that this program needs as YAML, and exit.")
 }
@@ -88,8 +68,8 @@ func (o *Options) fromEnvironment() error {
 	o.Ring = cmp.Or(strings.TrimSpace(o.Ring), environment("RINGSHARD_RING"))
 	o.Name = cmp.Or(strings.TrimSpace(o.Name), environment("RINGSHARD_SHARD_NAME"))
 	return errors.Join(
-		fill(&o.LeaseDuration, leaseDurationVariable, time.ParseDuration, "a duration with its unit, such as 15s"),
-		fill(&o.DrainTimeout, drainTimeoutVariable, time.ParseDuration, "a duration with its unit, such as 10s"),
+		fill(&o.LeaseDuration, "RINGSHARD_LEASE_DURATION", time.ParseDuration, "a duration with its unit, such as 15s"),
+		fill(&o.DrainTimeout, "RINGSHARD_DRAIN_TIMEOUT", time.ParseDuration, "a duration with its unit, such as 10s"),
 		fill(&o.Weight, "RINGSHARD_SHARD_WEIGHT", membership.ParseWeight, "a whole number from 1 to 10000"),
 		fill(&o.PrintRing, "RINGSHARD_PRINT_RING", strconv.ParseBool, "true or false"),
 	)
@@ -106,12 +86,19 @@ func fill[T comparable](field *T, variable string, parse func(string) (T, error)
 }
 
 // identity has only a name if there is no ring.
-func (o *Options) identity() (membership.Options, error) {
+func (o *Options) identity(of manager.Options) (membership.Options, error) {
 	if o.Ring == "" {
 		host, _ := os.Hostname()
 		return membership.Options{Name: cmp.Or(o.Name, host)}, nil
 	}
 	identity := membership.Options{Ring: o.Ring, Name: o.Name, LeaseDuration: o.LeaseDuration, DrainTimeout: o.DrainTimeout, Weight: o.Weight}
+	if o.LeaseDuration == 0 && of.LeaseDuration != nil {
+		identity.LeaseDuration = min((*of.LeaseDuration + time.Second - 1).Truncate(time.Second), protocol.MaxLeaseDuration)
+	}
+	if o.LeaseDuration == 0 && of.RenewDeadline != nil {
+		// As controller-runtime does for its election.
+		identity.RequestTimeout = min(*of.RenewDeadline, cmp.Or(identity.LeaseDuration, membership.DefaultLeaseDuration)) / 2
+	}
 	if err := identity.Complete(); err != nil {
 		return identity, fmt.Errorf("setting up a shard of ring %q: %w", o.Ring, err)
 	}

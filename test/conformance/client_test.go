@@ -65,13 +65,6 @@ var _ = describeSubjects("The client", func(s *subject) {
 		options := testenv.ReadYourWrites(Skip)
 		t := s.newTrial()
 		t.options.Client.Cache = options
-		trial := t.program
-		trial.options.Client.Cache = new(*t.options.Client.Cache) // A manager puts its cache there.
-		if _, err := s.newManager(trial); err != nil {
-			Expect(err).To(MatchError(ContainSubstring("EnableReadYourWritesConsistency")))
-			t.each(func(k *kind) { k.Expect(want(k, timesOut)).To(Equal(refused)) })
-			return
-		}
 		startBehind(t, func(k *kind) {
 			k.Expect(k.client.Patch(k.ctx, k.named("a"), setValue("3"))).To(Succeed())
 			impatient, cancel := context.WithTimeout(k.ctx, moment)

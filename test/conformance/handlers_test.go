@@ -7,7 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 	toolscache "k8s.io/client-go/tools/cache"
 
-	"github.com/ringshard/ringshard/internal/shard/watchscope"
+	"github.com/ringshard/ringshard/internal/shard/locality"
 )
 
 // moment is how long a spec watches for something that would happen at once.
@@ -17,7 +17,7 @@ var _ = describeSubjects("The event handlers", func(s *subject) {
 	It("of Watches hear of each change once", func() {
 		t := s.newTrial()
 		t.start()
-		t.ctx = watchscope.Everything(t.ctx)
+		t.ctx = locality.With(t.ctx, locality.Local{})
 		t.each(func(k *kind) {
 			k.Eventually(k.events.listen(typed).registration.HasSynced).Should(BeTrue())
 			k.create("a=1")

@@ -92,10 +92,6 @@ var _ = describeSubjects("An informer", func(s *subject) {
 		}
 		mgr, err := s.newManager(t.program)
 		main := t.kinds[0]
-		if !want(main, true) {
-			Expect(err).To(MatchError(ContainSubstring("NewInformer")))
-			return
-		}
 		Expect(err).NotTo(HaveOccurred())
 		Expect(mgr.GetCache().GetInformer(t.ctx, main.object(typed))).NotTo(BeNil())
 		Expect(made.Load()).To(BeTrue())

@@ -18,6 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/ringshard/ringshard/pkg/shard"
 )
 
 // role is what a type is to the ring. Its value is the kind that stands for it.
@@ -177,6 +179,9 @@ func (k *kind) get(reader client.Reader, f form, name string) string {
 
 func (k *kind) items(reader client.Reader, f form, opts ...client.ListOption) (items []client.Object, _ error) {
 	list := k.emptyList(f)
+	if k.subject.local {
+		opts = append(slices.Clip(opts), shard.ThisShard)
+	}
 	if err := reader.List(k.ctx, list, opts...); err != nil {
 		return nil, err
 	}

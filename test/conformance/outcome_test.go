@@ -20,7 +20,6 @@ const (
 	notServed     = "no match for the kind"
 	notInScheme   = "not in the scheme"
 	timesOut      = "timeout"
-	refused       = "refused at the start"
 	noIndex       = "no such index"
 	indexConflict = "indexer conflict"
 )

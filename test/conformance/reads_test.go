@@ -8,17 +8,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/ringshard/ringshard/api/v1alpha1"
 )
-
-// labelKeys returns keys, and the ring's partition label too if that is to show.
-func (k *kind) labelKeys(partitionLabel bool, keys ...string) []string {
-	if partitionLabel {
-		return append(keys, v1alpha1.PartitionLabel(k.shard.Ring))
-	}
-	return keys
-}
 
 // shareMemory reports whether two typed objects have the very same map of labels.
 func shareMemory(a, b client.Object) bool {
@@ -66,7 +56,7 @@ var _ = describeSubjects("A read", func(s *subject) {
 		It("shows only the labels that the object was given", func() {
 			eachReader(func(k *kind, reader client.Reader) {
 				for _, obj := range []client.Object{k.mustGet(reader, typed, "c"), listC(k, reader, typed)} {
-					k.Expect(slices.Sorted(maps.Keys(obj.GetLabels()))).To(ConsistOf(k.labelKeys(want(k, false), valueLabel)))
+					k.Expect(slices.Sorted(maps.Keys(obj.GetLabels()))).To(ConsistOf(valueLabel))
 				}
 			})
 		})

@@ -59,13 +59,6 @@ var _ = describeSubjects("The selection", func(s *subject) {
 		})
 	})
 
-	It("holds when it is set on the manager alone", func() {
-		t := twoNamespaces()
-		t.options.Cache.DefaultNamespaces, t.managerOnly = firstNamespaces(t), true
-		t.start()
-		t.each(func(k *kind) { k.awaitList(want(k, "a=1 b=2")) })
-	})
-
 	It("can have a label selector for each namespace of a type", func() {
 		t := twoNamespaces()
 		t.byObject(func(k *kind) cache.ByObject {

@@ -22,17 +22,14 @@ type subject struct {
 	name string
 	// ring is nil if it needs none. The suite fills in the resources, the selector and the Leases' namespace.
 	ring *v1alpha1.ControllerRingSpec
-	// newManager makes the manager, and addControllers gives it the program's controllers.
-	newManager     func(program) (manager.Manager, error)
-	addControllers func(manager.Manager, program) error
+	// local says that the specs ask for no more than a shard's own objects, so that no type is widened.
+	local bool
 }
 
 // program is what a spec's operator brings to any subject.
 type program struct {
 	config  *rest.Config
 	options manager.Options
-	// managerOnly: the program has not repeated its options where a subject asks for that.
-	managerOnly bool
 	// shard has the ring and the shard's name.
 	shard      shard.Options
 	reconciler reconcile.Reconciler
@@ -41,45 +38,23 @@ type program struct {
 }
 
 var subjects = []*subject{
-	{
-		name:           "controller-runtime",
-		newManager:     func(p program) (manager.Manager, error) { return manager.New(p.config, p.options) },
-		addControllers: withStockBuilder,
-	},
-	{
-		name: "shard-new",
-		ring: &v1alpha1.ControllerRingSpec{},
-		newManager: func(p program) (manager.Manager, error) {
-			mgr, err := manager.New(p.config, p.options)
-			if err != nil {
-				return nil, err
-			}
-			if !p.managerOnly {
-				p.shard.Cache = p.options.Cache
-			}
-			return shard.New(mgr, p.shard)
-		},
-		addControllers: withShardBuilder,
-	},
-	{name: "share", ring: &v1alpha1.ControllerRingSpec{}, newManager: oneLine, addControllers: withStockBuilder},
-	{name: "whole", ring: &v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheWhole}, newManager: oneLine, addControllers: withStockBuilder},
+	{name: "controller-runtime"},
+	{name: "whole", ring: &v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheWhole}},
+	{name: "share", ring: &v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheShare}, local: true},
+	{name: "widened", ring: &v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheShare}},
 }
 
-func oneLine(p program) (manager.Manager, error) {
+func (s *subject) newManager(p program) (manager.Manager, error) {
+	if s.ring == nil {
+		return manager.New(p.config, p.options)
+	}
 	return shard.NewManager(p.config, p.options, p.shard)
 }
 
-func withStockBuilder(mgr manager.Manager, p program) error {
+func addControllers(mgr manager.Manager, p program) error {
 	return errors.Join(
 		builder.ControllerManagedBy(mgr).For(&corev1.Secret{}).Owns(&corev1.ConfigMap{}).WatchesRawSource(p.requests).Complete(p.reconciler),
 		builder.ControllerManagedBy(mgr).For(&networkingv1.IngressClass{}).Complete(p.reconciler),
-	)
-}
-
-func withShardBuilder(mgr manager.Manager, p program) error {
-	return errors.Join(
-		shard.NewControllerManagedBy(mgr).For(&corev1.Secret{}).Owns(&corev1.ConfigMap{}).WatchesRawSource(p.requests).Complete(p.reconciler),
-		shard.NewControllerManagedBy(mgr).For(&networkingv1.IngressClass{}).Complete(p.reconciler),
 	)
 }
 

@@ -2,8 +2,6 @@ package conformance_test
 
 import (
 	"errors"
-	"maps"
-	"slices"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -80,7 +78,7 @@ var _ = describeSubjects("A transform", func(s *subject) {
 
 		It("can drop every label", func() {
 			t.each(func(k *kind) {
-				k.Expect(slices.Sorted(maps.Keys(k.mustGet(k.cache, typed, "a").GetLabels()))).To(ConsistOf(k.labelKeys(want(k, false))))
+				k.Expect(k.mustGet(k.cache, typed, "a").GetLabels()).To(BeEmpty())
 			})
 		})
 

@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/ringshard/ringshard/internal/shard/watchscope"
+	"github.com/ringshard/ringshard/internal/shard/locality"
 	"github.com/ringshard/ringshard/pkg/shard"
 )
 
@@ -118,7 +118,7 @@ func (t *trial) build() {
 	var err error
 	t.mgr, err = t.subject.newManager(t.program)
 	Expect(err).NotTo(HaveOccurred())
-	Expect(t.subject.addControllers(t.mgr, t.program)).To(Succeed())
+	Expect(addControllers(t.mgr, t.program)).To(Succeed())
 	t.cache, t.client = t.mgr.GetCache(), t.mgr.GetClient()
 }
 
@@ -151,7 +151,9 @@ func (t *trial) start() {
 		}
 		return t.probed
 	}).Should(Receive(&reconciling))
-	t.ctx = watchscope.Local(reconciling) // Its informers are then those of For and Owns.
+	if t.ctx = reconciling; t.subject.local {
+		t.ctx = locality.ForWatch(reconciling) // Its informers are then those of For and Owns.
+	}
 	if t.subject.ring != nil {
 		Eventually(cluster.Settled).WithArguments(ctx, t.shard.Ring, t.shard.Name).ShouldNot(BeEmpty())
 	}

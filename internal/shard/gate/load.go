@@ -71,6 +71,7 @@ func (g *Gate[R]) Measure() (_ Load, longestWait time.Duration) {
 	for due := range g.waits.forWorkers(open) {
 		g.meter.waited(due, now)
 	}
+	g.forgetOldLocked(now)
 	longestWait = g.waits.longest(now, open)
 	g.queue.oldest.Set(longestWait.Seconds())
 	return g.meter.take(now), longestWait
@@ -81,6 +82,8 @@ func (g *Gate[R]) startWork(req R, p int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	now := time.Now()
+	delete(g.retries, req)
+	delete(g.owed, req)
 	due, replay := g.waits.end(now, req)
 	if !replay {
 		g.meter.waited(due, now)

@@ -3,17 +3,9 @@ package gate
 import (
 	"cmp"
 	"slices"
-	"strconv"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	toolscache "k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
-
-	"github.com/ringshard/ringshard/internal/ring/partition"
 )
 
 // parking orders the requests that wait for their partition. A change that was made during the
@@ -41,25 +33,6 @@ func (g *Gate[R]) unparkLocked(req R) {
 	if delete(g.parked, req); len(g.parked) == 0 {
 		// A map keeps the memory of its largest size.
 		g.parked, g.due = map[R]parking{}, nil
-	}
-}
-
-// Started says that the controller's sources have made their first requests.
-func (g *Gate[R]) Started() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.started = true
-}
-
-// Gain makes those requests again in the partitions, as a new leader's sources would.
-func (g *Gate[R]) Gain(partitions partition.Set) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for req := range g.initial {
-		key := g.Objects.Canonical(g.Key(req))
-		if p, known := g.Objects.Partition(key); known && partitions.Has(p) {
-			g.parkLocked(req, parking{partition: p, priority: handler.LowPriority})
-		}
 	}
 }
 
@@ -111,30 +84,5 @@ func (g *Gate[R]) feedLocked() {
 			g.unparkLocked(next.request)
 			fed++
 		}
-	}
-}
-
-// replay says which gained object a controller's handlers are being told of.
-type replay struct {
-	// mu lets one handler at a time hear of a gained object.
-	mu      sync.Mutex
-	version atomic.Uint64
-}
-
-// Replaying wraps a handler that hears of gained objects.
-func (g *Gate[R]) Replaying(next toolscache.ResourceEventHandler) toolscache.ResourceEventHandler {
-	return toolscache.ResourceEventHandlerDetailedFuncs{
-		AddFunc: func(obj any, gained bool) {
-			if gained {
-				version, _ := strconv.ParseUint(obj.(client.Object).GetResourceVersion(), 10, 64)
-				g.replay.mu.Lock()
-				defer g.replay.mu.Unlock()
-				g.replay.version.Store(version)
-				defer g.replay.version.Store(0)
-			}
-			next.OnAdd(obj, gained)
-		},
-		UpdateFunc: next.OnUpdate,
-		DeleteFunc: next.OnDelete,
 	}
 }

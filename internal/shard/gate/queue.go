@@ -37,19 +37,21 @@ type queue[R comparable] struct {
 	// prioritized is the same queue, or nil if it knows no priorities.
 	prioritized priorityqueue.PriorityQueue[R]
 	gate        *Gate[R]
-	dropped     prometheus.Counter
-	waiting     prometheus.Gauge
-	oldest      prometheus.Gauge
+	// source is the watch that adds through this copy, or nil.
+	source  *Source[R]
+	dropped prometheus.Counter
+	waiting prometheus.Gauge
+	oldest  prometheus.Gauge
 }
 
 // Queue puts the gate before the controller's queue. It is called once, before any request is made.
-func (g *Gate[R]) Queue(controller string, inner workqueue.TypedRateLimitingInterface[R]) priorityqueue.PriorityQueue[R] {
+func (g *Gate[R]) Queue(inner workqueue.TypedRateLimitingInterface[R]) priorityqueue.PriorityQueue[R] {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.queue = &queue[R]{
 		TypedRateLimitingInterface: inner, gate: g,
-		dropped: droppedRequests.WithLabelValues(g.Ring, controller), waiting: waitingRequests.WithLabelValues(g.Ring, controller),
-		oldest: oldestRequest.WithLabelValues(g.Ring, controller),
+		dropped: droppedRequests.WithLabelValues(g.Ring, g.Name), waiting: waitingRequests.WithLabelValues(g.Ring, g.Name),
+		oldest: oldestRequest.WithLabelValues(g.Ring, g.Name),
 	}
 	if prioritized, ok := inner.(priorityqueue.PriorityQueue[R]); ok {
 		g.queue.prioritized = takingTurns(prioritized)
@@ -71,33 +73,51 @@ func (q *queue[R]) AddWithOpts(opts priorityqueue.AddOpts, reqs ...R) {
 	g := q.gate
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	var during event
+	if q.source != nil {
+		during = q.source.event
+		defer func() { q.source.event.asked = during.kind != none }()
+	}
 	for _, req := range reqs {
-		key := g.Objects.Canonical(g.Key(req))
+		if during.kind == probed {
+			continue
+		}
+		key := g.keyOf(req)
+		req = requestFor(key, req)
+		if q.source == nil && opts.After > 0 && !opts.RateLimited {
+			delete(g.retries, req) // It is a timer, which the next owner sets for itself.
+		}
 		g.noteRequestLocked(key)
-		g.admitLocked(opts, requestFor(key, req), key)
+		g.rememberLocked(q.source, during, opts, req, key, g.admitLocked(opts, req, key, during.number()))
+		during.asked = true
 	}
 }
 
-// admitLocked drops, parks or queues a request.
-func (g *Gate[R]) admitLocked(opts priorityqueue.AddOpts, req R, key client.ObjectKey) {
+// admitLocked parks or queues a request, or drops it and returns false. version is that of its cause.
+func (g *Gate[R]) admitLocked(opts priorityqueue.AddOpts, req R, key client.ObjectKey, version uint64) (kept bool) {
 	p, known := g.partitionLocked(key)
-	g.waits.begin(time.Now(), req, p, opts)
-	switch state := g.Holdings.State(); {
-	case !known || !state.Held.Has(p):
+	state := g.Holdings.State()
+	if !known || !state.Kept.Has(p) {
 		delete(g.waits.requests, req)
+		delete(g.retries, req)
+		delete(g.owed, req)
 		g.queue.dropped.Inc()
 		g.queue.Forget(req)
-		if known && !g.started {
-			g.initial[req] = struct{}{}
-		}
+		return false
+	}
+	if g.waits.begin(time.Now(), req, p, opts); opts.RateLimited {
+		g.retries[req] = p
+	}
+	switch {
 	case opts.After > 0 || opts.RateLimited:
 		g.queue.push(opts, req)
-	case state.Open.Has(p):
+	case state.Open.Has(p), state.Offered.Has(p) && g.isOwedLocked(req):
 		g.queue.push(opts, req)
 		g.unparkLocked(req)
 	default:
-		g.parkLocked(req, parking{partition: p, priority: ptr.Deref(opts.Priority, 0), version: g.replay.version.Load()})
+		g.parkLocked(req, parking{partition: p, priority: ptr.Deref(opts.Priority, 0), version: version})
 	}
+	return true
 }
 
 func (q *queue[R]) push(opts priorityqueue.AddOpts, req R) {

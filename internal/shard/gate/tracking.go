@@ -6,14 +6,12 @@ import (
 	"maps"
 	"runtime/debug"
 
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/shard/holdings"
 )
 
 // leaveHandler is the public LeaveHandler.
@@ -26,50 +24,39 @@ type leaveHandler interface {
 // follows its owner, so that a deleted object's name does not tell its partition.
 type tracking struct {
 	partition uint16
-	// requested: a request has come that is not the gate's own.
-	requested bool
+	// requested: a request has come that is not the gate's own. checking: the gate has made its own.
+	requested, checking bool
 	// reconciled: the reconciler has seen the object exist, so it may keep state for it.
 	reconciled bool
+	// life is the context of the reconciles of a tidy reconciler, and end ends it.
+	life context.Context
+	end  context.CancelCauseFunc
 }
 
-// Tracking wraps the handler of the controller's own kind.
-func (g *Gate[R]) Tracking(next toolscache.ResourceEventHandler) toolscache.ResourceEventHandler {
-	return toolscache.ResourceEventHandlerDetailedFuncs{
-		AddFunc:    func(obj any, gained bool) { g.track(obj); next.OnAdd(obj, gained) },
-		UpdateFunc: func(old, obj any) { g.track(obj); next.OnUpdate(old, obj) },
-		DeleteFunc: func(obj any) { next.OnDelete(obj); g.askAfter(obj) },
+// leave ends the contexts of the object's reconciles.
+func (t tracking) leave() {
+	if t.end != nil {
+		t.end(holdings.ErrLeft)
 	}
 }
 
-func keyOf(obj any) client.ObjectKey {
-	name, err := toolscache.DeletionHandlingObjectToName(obj)
-	utilruntime.Must(err) // An informer holds nothing without metadata.
-	return name.AsNamespacedName()
+// tidy reports whether the reconciler ends all that it has started for an object when that leaves.
+func (g *Gate[R]) tidy() bool {
+	partly, says := g.left.(interface{ CleansUp() bool })
+	return g.left != nil && (!says || partly.CleansUp())
 }
 
-func (g *Gate[R]) track(obj any) {
+func (g *Gate[R]) track(obj client.Object) {
 	if g.left == nil && !g.Objects.FollowsOwner() {
 		return
 	}
-	key := keyOf(obj)
+	key := client.ObjectKeyFromObject(obj)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if p, known := g.Objects.Partition(key); known && g.Holdings.State().Held.Has(p) {
+	if p, known := g.Objects.Partition(key); known && g.Holdings.State().Kept.Has(p) {
 		t := g.tracked[key]
 		t.partition = uint16(p)
 		g.tracked[key] = t
-	}
-}
-
-// askAfter makes the gate's own request, to learn why an object left the cache. A predicate may have
-// swallowed the event.
-func (g *Gate[R]) askAfter(obj any) {
-	key := keyOf(obj)
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	req, plain := any(reconcile.Request{NamespacedName: key}).(R)
-	if t, ok := g.tracked[key]; ok && plain && !t.requested {
-		g.admitLocked(priorityqueue.AddOpts{}, req, key)
 	}
 }
 
@@ -96,16 +83,25 @@ func (g *Gate[R]) noteRequestLocked(key client.ObjectKey) {
 	}
 }
 
-// takeRequest reports whether the reconciler is to be called.
-func (g *Gate[R]) takeRequest(key client.ObjectKey, presence Presence) bool {
+// takeRequest reports whether the reconciler is to be called, and returns what its context ends with.
+func (g *Gate[R]) takeRequest(key client.ObjectKey, presence Presence, life context.Context) (bool, context.Context) {
+	tidy := presence == Here && g.tidy()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	t, ok := g.tracked[key]
 	if !ok {
-		return true
+		return true, life
 	}
-	g.tracked[key] = tracking{partition: t.partition, reconciled: t.reconciled || presence == Here}
-	return t.requested || presence == Here
+	wanted := t.requested || presence == Here && !t.checking
+	if tidy && wanted {
+		if t.life == nil || t.life.Err() != nil {
+			t.life, t.end = context.WithCancelCause(life)
+		}
+		life = t.life
+	}
+	t.requested, t.checking, t.reconciled = false, false, t.reconciled || wanted && presence == Here
+	g.tracked[key] = t
+	return wanted, life
 }
 
 // untrack forgets an object that is gone or elsewhere, and returns what was known of it.
@@ -113,7 +109,8 @@ func (g *Gate[R]) untrack(key client.ObjectKey) tracking {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	t, ok := g.tracked[key]
-	if delete(g.tracked, key); ok && (t.requested || g.Objects.Cached(key)) {
+	t.leave()
+	if delete(g.tracked, key); ok && (t.requested || g.Objects.Get(key) != nil) {
 		// It may be back already, or a request for it waits that needs its partition.
 		g.tracked[key] = tracking{partition: t.partition, requested: t.requested}
 	}
@@ -131,10 +128,18 @@ func (g *Gate[R]) Leave(drained partition.Set) map[int]func(context.Context) {
 		}
 	}
 	g.waits.leave(drained)
+	for _, requests := range []map[R]int{g.retries, g.owed} {
+		maps.DeleteFunc(requests, func(_ R, p int) bool { return drained.Has(p) })
+	}
+	maps.DeleteFunc(g.unselected, func(key client.ObjectKey, u unselected[R]) bool {
+		p, known := g.Objects.Partition(key)
+		return u.ended.IsZero() && (!known || drained.Has(p))
+	})
 	left := map[int][]client.ObjectKey{}
 	maps.DeleteFunc(g.tracked, func(key client.ObjectKey, t tracking) bool {
 		p := int(t.partition)
 		if drained.Has(p) && t.reconciled && g.left != nil {
+			t.leave()
 			left[p] = append(left[p], key)
 		}
 		return drained.Has(p)

@@ -38,11 +38,11 @@ func (h *Hider) filter(resp *http.Response, method string, to target) {
 	}}
 	// The request says what is a list, since a custom resource may have a field called items.
 	switch {
-	case to.watch:
+	case to.Watch:
 		editorFor := func(eventType string) editor { return hide(eventType == string(watch.Deleted)) }
 		body.next = frames(source, f)
 		body.edit = func(frame []byte) []byte { return f.event(frame, editorFor) }
-	case to.name == "" && method != http.MethodPost:
+	case to.Name == "" && method != http.MethodPost:
 		body.edit = func(doc []byte) []byte { return f.list(doc, edit) }
 	default:
 		body.edit = func(doc []byte) []byte { return f.object(doc, edit) }

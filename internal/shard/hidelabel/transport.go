@@ -1,11 +1,13 @@
 package hidelabel
 
 import (
+	"context"
 	"net/http"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/ringshard/ringshard/internal/kube/apipath"
 )
 
 // Wrap is for rest.Config.Wrap. One write may become several requests to next.
@@ -29,7 +31,7 @@ var preferJSON = strings.NewReplacer(
 
 func (t *transport) RoundTrip(req *http.Request) (resp *http.Response, err error) {
 	to, ok := targetOf(req)
-	if !ok {
+	if !ok || req.Context().Value(showingKey{}) != nil {
 		return t.next.RoundTrip(req)
 	}
 	accept := req.Header.Get("Accept")
@@ -37,7 +39,7 @@ func (t *transport) RoundTrip(req *http.Request) (resp *http.Response, err error
 		req = req.Clone(req.Context())
 		req.Header.Set("Accept", steered)
 	}
-	if (req.Method == http.MethodPut || req.Method == http.MethodPatch) && to.name != "" && req.Body != nil {
+	if (req.Method == http.MethodPut || req.Method == http.MethodPatch) && to.Name != "" && req.Body != nil {
 		resp, err = t.write(req, to)
 	} else {
 		resp, err = t.next.RoundTrip(req)
@@ -52,44 +54,22 @@ func succeeded(resp *http.Response) bool { return resp.StatusCode/100 == 2 }
 
 // target is what a request is about.
 type target struct {
-	namespace, name, subresource string
-	watch, dryRun                bool
+	apipath.Target
+	dryRun bool
 }
-
-// wholeObject lists the subresources that take and return their object. The others have a type of their
-// own, or are streams that may hold anything.
-var wholeObject = []string{"status", "finalize", "approval", "ephemeralcontainers", "resize"}
 
 // targetOf returns false unless the request is for objects.
 func targetOf(req *http.Request) (to target, ok bool) {
-	// A gateway may serve the API below a path of its own.
-	parts := strings.Split(strings.Trim(req.URL.Path, "/"), "/")
-	for ; ; parts = parts[1:] {
-		if len(parts) < 3 || req.Header.Get("Upgrade") != "" {
-			return to, false
-		}
-		if parts[0] == "api" && parts[1] == "v1" {
-			parts = parts[2:]
-			break
-		}
-		if parts[0] == "apis" && len(parts) > 3 {
-			parts = parts[3:]
-			break
-		}
-	}
-	if parts[0] == "watch" && len(parts) > 1 {
-		to.watch, parts = true, parts[1:]
-	}
-	if parts[0] == "namespaces" && len(parts) > 2 && !slices.Contains(wholeObject, parts[2]) {
-		to.namespace, parts = parts[1], parts[2:]
-	}
-	if len(parts) > 1 {
-		to.name, to.subresource = parts[1], strings.Join(parts[2:], "/")
-	}
+	to.Target, ok = apipath.Parse(req.URL.Path)
 	query := req.URL.Query()
-	if watch := query.Get("watch"); query.Has("watch") && to.name == "" && req.Method == http.MethodGet {
-		to.watch = to.watch || watch != "0" && !strings.EqualFold(watch, "false")
+	if watch := query.Get("watch"); query.Has("watch") && to.Name == "" && req.Method == http.MethodGet {
+		to.Watch = to.Watch || watch != "0" && !strings.EqualFold(watch, "false")
 	}
 	to.dryRun = query.Has("dryRun")
-	return to, to.subresource == "" || slices.Contains(wholeObject, to.subresource)
+	return to, ok && to.WholeObject() && req.Header.Get("Upgrade") == ""
 }
+
+type showingKey struct{}
+
+// Showing returns a context whose requests are passed on as they are, for a reader that calls Hide itself.
+func Showing(ctx context.Context) context.Context { return context.WithValue(ctx, showingKey{}, true) }

@@ -63,7 +63,7 @@ func (t *transport) write(req *http.Request, to target) (*http.Response, error) 
 		// With the last label that has an owner, the API server prunes the whole map, and a label that a
 		// webhook set has no owner. To add it to the request would make this field manager its owner.
 		meta := metadataOf(jsonFormat{}, body)
-		if (meta == nil || len(meta.Labels) == 0) && to.subresource == "" && t.hider.marked(mark{to.namespace, to.name, true}) {
+		if (meta == nil || len(meta.Labels) == 0) && to.Subresource == "" && t.hider.marked(mark{to.Namespace, to.Name, true}) {
 			return w.withStored(w.sendAndRestore)
 		}
 	}
@@ -77,7 +77,7 @@ func (w *write) put() (*http.Response, error) {
 		body = f.object(body, func(meta *metav1.ObjectMeta) bool {
 			labels := w.hider.recall(meta)
 			// Whoever knows a version has read it, and a label on it would have left a mark.
-			parsed, complete = true, labels != noLabels || versionOf(meta) != 0 && !w.hider.marked(mark{w.namespace, w.name, false})
+			parsed, complete = true, labels != noLabels || versionOf(meta) != 0 && !w.hider.marked(mark{w.Namespace, w.Name, false})
 			if labels == noLabels {
 				return false
 			}
@@ -202,7 +202,7 @@ func (w *write) withBody(body []byte) *http.Request {
 func (w *write) toObject(method string, body []byte) *http.Request {
 	req := w.withBody(body).Clone(w.req.Context())
 	req.Method, req.URL.RawPath, req.URL.RawQuery = method, "", ""
-	req.URL.Path = strings.TrimSuffix(req.URL.Path, "/"+w.subresource)
+	req.URL.Path = strings.TrimSuffix(req.URL.Path, "/"+w.Subresource)
 	req.Header.Del("Content-Type")
 	return req
 }

@@ -1,20 +1,25 @@
 // Package holdings takes each of a shard's partitions through its stay: it loads, opens, drains and
-// ends. It knows what work is running in each, and does no I/O.
+// ends. It knows what work is running in each, and sends no request itself.
 package holdings
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	"github.com/ringshard/ringshard/internal/kube/wakeup"
 	"github.com/ringshard/ringshard/internal/ring/partition"
-	"github.com/ringshard/ringshard/internal/shard/shardcache"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
+	"github.com/ringshard/ringshard/internal/shard/background"
+	"github.com/ringshard/ringshard/internal/shard/membership"
 )
 
 var openPartitions = prometheus.NewGaugeVec(prometheus.GaugeOpts{
@@ -25,38 +30,31 @@ var openPartitions = prometheus.NewGaugeVec(prometheus.GaugeOpts{
 func init() { metrics.Registry.MustRegister(openPartitions) }
 
 var (
-	errPartitionLost = errors.New("this shard is giving up the object's partition")
-	errAborted       = errors.New("this shard must stop work on the object's partition")
-	errDrainTimeout  = fmt.Errorf("%w: it was taken away, and the work has outlasted --drain-timeout", errAborted)
-	errFenced        = fmt.Errorf("%w: its Lease was lost, or that or the leader lock was not renewed in time", errAborted)
+	// ErrShutdown ends a reconcile's context as the manager's would end.
+	ErrShutdown = fmt.Errorf("the shard is stopping: %w", context.Canceled)
+	// ErrLeft ends what belongs to an object or a partition that is no longer this shard's.
+	ErrLeft = errors.New("this shard is giving up the object's partition")
+
+	errDrainTimeout = errors.New("this shard must give up the object's partition, and the work has outlasted --drain-timeout")
+	errFenced       = errors.New("this shard must stop work: its Lease was lost, or that or the leader lock was not renewed in time")
 )
 
-// phase is the stage that a stay is in. A stay only ever moves forward.
-type phase int
-
-const (
-	// loading: the caches are being filled. Requests wait.
-	loading phase = iota
-	// open: requests are reconciled, unless the shard is fenced.
-	open
-	// draining: no work starts, and the running work is awaited.
-	draining
-	// leaving: the controllers are being told which objects have left.
-	leaving
-	// ended: the objects have been dropped from the cache.
-	ended
-)
-
-// Cache holds the objects of the partitions. Its methods must not call the Holdings.
-type Cache interface {
-	Want(*shardcache.Stays)
-	Loaded() partition.Set
+// Share is a cache that has only some partitions. Its methods must not call the Holdings.
+type Share interface {
+	Want(*Stays)
+	// Loaded returns those of the stays whose objects it has.
+	Loaded(*Stays) partition.Set
 }
 
-// Gate is the gate of one controller. Its methods must not call the Holdings, but for State.
+// Gate is the gate of one controller.
 type Gate interface {
-	// Gain says that stays of the partitions have begun.
-	Gain(partition.Set)
+	// Replay makes the requests for partitions that were gained, and those that it has dropped since then.
+	Replay(gained partition.Set, since time.Time)
+	// Obstacles says, for those of the partitions that have one, what would be lost if it moved now.
+	Obstacles(partition.Set) map[int]Obstacle
+
+	// The other two must not call the Holdings, but for State.
+
 	// Resume says that work may start in more partitions, or that nothing moves any more.
 	Resume()
 	// Leave says that the partitions have drained. It returns what is still to do in each.
@@ -65,43 +63,65 @@ type Gate interface {
 
 // State says what becomes of a request.
 type State struct {
-	// Held are the partitions whose requests are kept, and Open those of them in which work may start.
-	Held, Open partition.Set
+	// Kept are the partitions whose requests are kept. In those that are Open, work may start. In those
+	// that are Offered, only what stands in the way of the move may.
+	Kept, Open, Offered partition.Set
 	// Moving says that partitions are waiting for a list, here or on another shard.
 	Moving bool
 }
 
-// Grant is what the shard is to hold.
-type Grant struct {
-	Partitions partition.Set
-	// Fenced keeps work from starting. Moving says that the ring is handing over.
-	Fenced, Moving bool
+// Options are what Holdings are made of.
+type Options struct {
+	Identity membership.Options
+	// Share is nil in a Whole ring.
+	Share Share
+	// CatchUp is the barrier.
+	CatchUp func(_ context.Context, written protocol.Versions, accounted bool)
+	// Changed is called when Busy or Progress may have.
+	Changed func()
+	// Abandon ends the process.
+	Abandon func(error)
+	Log     logr.Logger
 }
 
 // Holdings are the partitions of one shard.
 type Holdings struct {
-	cache Cache
-	// freed is called when Busy may have shrunk.
-	freed func()
-	log   logr.Logger
+	opts  Options
 	gauge prometheus.Gauge
 	state atomic.Pointer[State]
+	// toLoad and toExamine wake the two goroutines of Run.
+	toLoad, toExamine chan struct{}
 
-	// mu guards the fields below and every stay. The locks of the cache and the gates are taken under it.
+	// mu guards the fields below, and every stay and site. The locks of the cache and the gates are taken under it.
 	mu     sync.Mutex
-	grant  Grant
+	grant  membership.Grant
 	stays  [partition.Max]*stay
 	lastID uint64
 	gates  []Gate
+	// sites has one for each partition that has had work, and marked has the same by their goroutines' labels.
+	sites  [partition.Max]*site
+	marked map[background.Labels]int
 	// anywhere is for the writes that are not known to be in one partition.
 	anywhere lifetime
+	offers   offers
 }
 
 // New returns Holdings with no partition.
-func New(ring string, cache Cache, freed func(), log logr.Logger) *Holdings {
-	h := &Holdings{cache: cache, freed: freed, log: log, gauge: openPartitions.WithLabelValues(ring), anywhere: newLifetime(context.Background())}
+func New(opts Options) *Holdings {
+	h := &Holdings{
+		opts: opts, gauge: openPartitions.WithLabelValues(opts.Identity.Ring), anywhere: newLifetime(),
+		toLoad: make(chan struct{}, 1), toExamine: make(chan struct{}, 1), marked: map[background.Labels]int{},
+	}
 	h.state.Store(&State{})
 	return h
+}
+
+// Run loads partitions and answers offers, until ctx ends.
+func (h *Holdings) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { h.load(ctx) })
+	running.Go(func() { h.examine(ctx) })
 }
 
 // State takes no lock. A gate hears of a change after State shows it.
@@ -115,18 +135,26 @@ func (h *Holdings) AddGate(g Gate) {
 }
 
 // Assign replaces the grant.
-func (h *Holdings) Assign(grant Grant) {
+func (h *Holdings) Assign(grant membership.Grant) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.grant = grant
+	before := h.grant
+	h.grant, h.offers.yielded = grant, h.offers.yielded.Intersect(grant.Partitions)
+	if grant.Offered != before.Offered || grant.Pinned != before.Pinned || grant.Fenced != before.Fenced {
+		h.offers.describe(grant.Pinned)
+		wakeup.Send(h.toExamine)
+	}
+	if grant.Stopping && !before.Stopping {
+		if place := h.backgroundLocked(h.where(func(s *stay) bool { return s.running == 0 }), false); place != "" {
+			h.offers.parting = "background work that a reconcile started " + place
+		}
+	}
 	h.advanceLocked()
-}
-
-// Advance is called when the cache has loaded something.
-func (h *Holdings) Advance() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.advanceLocked()
+	for p, s := range &h.sites {
+		if s != nil && grant.Stopping && !grant.Partitions.Has(p) {
+			s.life.cancel(ErrShutdown)
+		}
+	}
 }
 
 // Reload ends every stay, so that what is granted is loaded and replayed anew.
@@ -138,9 +166,10 @@ func (h *Holdings) Reload() {
 }
 
 func (h *Holdings) advanceLocked() {
-	h.drainLocked(h.grant.Partitions)
-	h.turnOverLocked()
-	h.openLocked()
+	keep := h.grant.Partitions.Minus(h.offers.yielded)
+	h.drainLocked(keep)
+	h.turnOverLocked(keep)
+	h.publishLocked()
 }
 
 // where returns the partitions whose stays match.
@@ -153,15 +182,18 @@ func (h *Holdings) where(match func(*stay) bool) (set partition.Set) {
 	return set
 }
 
+func (h *Holdings) present() partition.Set { return h.where(func(*stay) bool { return true }) }
+
 // publishLocked brings State up to date, and tells the gates if that lets requests go on.
 func (h *Holdings) publishLocked() {
+	working := h.where(func(s *stay) bool { return s.phase == open && !h.grant.Fenced })
 	now := &State{
-		Held: h.where(func(s *stay) bool { return s.phase < draining }),
-		Open: h.where(func(s *stay) bool { return s.phase == open && !h.grant.Fenced }),
+		Kept: h.where(func(s *stay) bool { return s.phase < draining }),
+		Open: working.Minus(h.grant.Offered), Offered: working.Intersect(h.grant.Offered),
 	}
-	now.Moving = h.grant.Moving || now.Held != now.Open
+	now.Moving = h.opts.Share != nil && (protocol.HandingOver(h.grant.Ring) || now.Kept != working)
 	before := h.state.Swap(now)
-	h.gauge.Add(float64(now.Open.Len() - before.Open.Len()))
+	h.gauge.Add(float64(working.Len() - before.Open.Len() - before.Offered.Len()))
 	if !now.Open.Minus(before.Open).Empty() || before.Moving && !now.Moving {
 		for _, g := range h.gates {
 			g.Resume()
@@ -173,9 +205,9 @@ func (h *Holdings) publishLocked() {
 func (h *Holdings) drainLocked(keep partition.Set) {
 	for p := range h.where(func(s *stay) bool { return s.phase < draining }).Minus(keep).All() {
 		h.stays[p].phase = draining
-		h.stays[p].endless.cancel(errPartitionLost)
+		h.stays[p].endless.cancel(ErrLeft)
 	}
-	drained := h.where(func(s *stay) bool { return s.phase == draining && s.running == 0 })
+	drained := h.where(func(s *stay) bool { return s.phase == draining && !s.busy() })
 	if drained.Empty() {
 		return
 	}
@@ -185,91 +217,91 @@ func (h *Holdings) drainLocked(keep partition.Set) {
 	}
 	for _, g := range h.gates {
 		for p, do := range g.Leave(drained) {
-			w := h.beginLocked(h.stays[p], h.stays[p].work)
+			w := h.beginLocked(h.stays[p], h.stays[p].grace)
 			go func() {
 				defer w.End()
-				do(w.Context(context.Background()))
+				background.Manager.Apply()
+				do(w.Context(context.Background(), w.Life()))
 			}()
 		}
 	}
 }
 
 // turnOverLocked ends the stays that have nothing left to do, and starts the newly granted ones.
-func (h *Holdings) turnOverLocked() {
-	freed := h.where(func(s *stay) bool { return s.phase == leaving && s.running == 0 })
+func (h *Holdings) turnOverLocked(keep partition.Set) {
+	freed := h.where(func(s *stay) bool { return s.phase == leaving && !s.busy() })
 	for p := range freed.All() {
-		h.stays[p].work.cancel(errPartitionLost)
-		h.stays[p].phase, h.stays[p] = ended, nil
+		h.stays[p] = nil
 	}
-	gained := h.grant.Partitions.Minus(h.where(func(*stay) bool { return true }))
+	gained := keep.Minus(h.present())
 	for p := range gained.All() {
 		h.lastID++
-		h.stays[p] = &stay{partition: p, id: h.lastID}
-		h.stays[p].renew()
+		h.stays[p] = &stay{partition: p, id: h.lastID, grace: newLifetime(), endless: newLifetime()}
 	}
 	if freed.Empty() && gained.Empty() {
 		return
 	}
 	// The requests that the cache's events cause must be kept.
 	h.publishLocked()
-	for _, g := range h.gates {
-		g.Gain(gained)
+	if h.opts.Share != nil {
+		h.opts.Share.Want(h.staysOf(h.present()))
 	}
-	want := new(shardcache.Stays)
-	for p, s := range &h.stays {
-		if s != nil {
-			want[p] = s.id
-		}
-	}
-	h.cache.Want(want)
+	wakeup.Send(h.toLoad)
 	if !freed.Empty() {
-		h.freed()
+		h.opts.Changed()
 	}
-}
-
-// openLocked lets work start in the partitions that are loaded.
-func (h *Holdings) openLocked() {
-	opened := h.cache.Loaded().Intersect(h.where(func(s *stay) bool { return s.phase == loading }))
-	for p := range opened.All() {
-		h.stays[p].phase = open
-	}
-	if !opened.Empty() {
-		h.log.Info("Opened partitions", "partitions", opened.String())
-	}
-	h.publishLocked()
 }
 
 // Busy returns the partitions in which work still runs although none may start.
 func (h *Holdings) Busy() partition.Set {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.where(func(s *stay) bool { return s.running > 0 && (s.phase >= draining || h.grant.Fenced) })
+	return h.where(func(s *stay) bool { return s.busy() && (s.phase >= draining || h.grant.Fenced) })
 }
 
-// Loaded returns the partitions that are open, or would be but for the fence.
-func (h *Holdings) Loaded() partition.Set {
+// Progress says how far the given partitions, and the offers, have come.
+func (h *Holdings) Progress(granted partition.Set) membership.Progress {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.where(func(s *stay) bool { return s.phase == open })
+	return membership.Progress{
+		Loading: granted.Minus(h.where(func(s *stay) bool { return s.phase == open })),
+		Yielded: h.offers.yielded, Quiet: h.offers.quiet.Intersect(h.grant.Pinned), Pins: cmp.Or(h.offers.text, h.offers.parting),
+	}
 }
 
-// Abort cancels the work and the writes in the partitions.
+// Worked returns the partitions in which something has been reconciled.
+func (h *Holdings) Worked() partition.Set {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.where(func(s *stay) bool { return s.begun > 0 })
+}
+
+// Abort cancels the work that runs in the partitions, and their writes that are on the way.
 func (h *Holdings) Abort(partitions partition.Set) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	cause := errDrainTimeout
 	if h.grant.Fenced {
 		cause = errFenced
-	}
-	present := h.where(func(*stay) bool { return true })
-	for p := range present.Intersect(partitions).All() {
-		s := h.stays[p]
-		if s.work.cancel(cause); s.phase < draining {
-			s.renew() // For when the fence lifts.
+		// Nothing could stop such work and start it again.
+		if place := h.backgroundLocked(h.present(), true); place != "" {
+			h.opts.Abandon(fmt.Errorf("%w. It has background work %s, so this process stops, to be started again", errFenced, place))
 		}
 	}
-	if present.Minus(partitions).Empty() {
+	for p := range h.present().Intersect(partitions).All() {
+		s := h.stays[p]
+		if site := h.sites[p]; site != nil && s.running > 0 {
+			site.life.cancel(cause)
+			site.life = newLifetime()
+		}
+		s.grace.cancel(cause)
+		s.endless.cancel(cause)
+		if s.grace = newLifetime(); s.phase < draining {
+			s.endless = newLifetime() // For when the fence lifts.
+		}
+	}
+	if h.present().Minus(partitions).Empty() {
 		h.anywhere.cancel(cause)
-		h.anywhere = newLifetime(context.Background())
+		h.anywhere = newLifetime()
 	}
 }

@@ -2,42 +2,19 @@ package holdings
 
 import (
 	"context"
-	"errors"
 
 	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/shard/background"
+	"github.com/ringshard/ringshard/internal/shard/caller"
 )
-
-type lifetime struct {
-	context.Context
-	cancel context.CancelCauseFunc
-}
-
-func newLifetime(parent context.Context) lifetime {
-	ctx, cancel := context.WithCancelCause(parent)
-	return lifetime{ctx, cancel}
-}
-
-// stay is one unbroken time of a partition on this shard.
-type stay struct {
-	partition int
-	id        uint64
-	phase     phase
-	running   int
-	// work ends with an abort or with the stay, and not with a reconcile: unsharded, what a reconcile
-	// starts on its context goes on. endless also ends when the drain begins.
-	work, endless lifetime
-}
-
-func (s *stay) renew() {
-	s.work = newLifetime(context.Background())
-	s.endless = newLifetime(s.work)
-}
 
 // Work is something that runs in a partition, and keeps it from being reported free until End.
 type Work struct {
 	holdings *Holdings
 	stay     *stay
 	life     context.Context
+	mark     *background.Mark
+	spawned  bool
 }
 
 type workKey struct{}
@@ -48,62 +25,97 @@ func Of(ctx context.Context) *Work {
 	return w
 }
 
-// Begin returns nil unless the partition is open.
-func (h *Holdings) Begin(p int) *Work {
+// Reconcile describes one that is to begin.
+type Reconcile struct {
+	Partition int
+	// Owed says that an offered partition cannot move before it has run.
+	Owed bool
+	// Tidy says that the reconciler ends what it has started for an object when that leaves.
+	Tidy bool
+}
+
+// Begin returns nil unless the reconcile may start.
+func (h *Holdings) Begin(r Reconcile) *Work {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if !h.State().Open.Has(p) {
+	p := r.Partition
+	if state := h.State(); !state.Open.Has(p) && (!r.Owed || !state.Offered.Has(p)) {
 		return nil
 	}
-	return h.beginLocked(h.stays[p], h.stays[p].work)
+	if h.sites[p] == nil {
+		s := &site{life: newLifetime(), mark: background.NewMark(), tidyMark: background.NewMark()}
+		h.sites[p], h.marked[s.mark.Labels], h.marked[s.tidyMark.Labels] = s, p, p
+	}
+	h.stays[p].begun++
+	w := h.beginLocked(h.stays[p], h.sites[p].life.Context)
+	if w.mark = h.sites[p].mark; r.Tidy {
+		w.mark = h.sites[p].tidyMark
+	}
+	return w
 }
 
 func (h *Holdings) beginLocked(s *stay, life context.Context) *Work {
 	s.running++
-	return &Work{holdings: h, stay: s, life: life}
+	return &Work{holdings: h, stay: s, life: life, mark: background.Manager}
 }
 
-// Spawn begins work that runs until it is cancelled, so a drain gives it no time to finish. w must
-// still be running.
+// Spawn begins work that runs until it is cancelled, which it is when the partition has to drain. It
+// stands in the way of no move. w must still be running.
 func (w *Work) Spawn() *Work {
 	w.holdings.mu.Lock()
 	defer w.holdings.mu.Unlock()
-	if w.Aborted() {
-		return w.holdings.beginLocked(w.stay, w.life)
+	w.stay.spawned++
+	spawned := &Work{holdings: w.holdings, stay: w.stay, life: w.stay.endless, mark: background.Manager, spawned: true}
+	if w.life.Err() != nil {
+		spawned.life = w.life
 	}
-	return w.holdings.beginLocked(w.stay, w.stay.endless)
+	return spawned
 }
 
 // End must be called once.
 func (w *Work) End() {
-	h := w.holdings
+	h, s := w.holdings, w.stay
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if w.stay.running--; w.stay.running == 0 && (w.stay.phase >= draining || h.grant.Fenced) {
+	if w.spawned {
+		s.spawned--
+	} else {
+		s.running--
+	}
+	if !s.busy() && (s.phase >= draining || h.grant.Fenced) {
 		h.advanceLocked()
-		h.freed()
+		h.opts.Changed()
 	}
 }
 
 // Partition returns the partition that the work is in.
 func (w *Work) Partition() int { return w.stay.partition }
 
-// Aborted reports whether the work has been cancelled.
-func (w *Work) Aborted() bool { return w.life.Err() != nil }
+// Life ends when the work must.
+func (w *Work) Life() context.Context { return w.life }
 
-// Context returns a context that has the values of ctx, and ends when the work must.
-func (w *Work) Context(ctx context.Context) context.Context {
-	return workContext{Context: w.life, values: context.WithValue(context.WithoutCancel(ctx), workKey{}, w)}
+// Labels are for the goroutine that does the work.
+func (w *Work) Labels() background.Labels { return w.mark.Labels }
+
+// Context returns a context that has the values of ctx, and ends with life, which is the work's or ends no later.
+func (w *Work) Context(ctx, life context.Context) context.Context {
+	return &workContext{Context: life, work: w, values: context.WithoutCancel(ctx)}
 }
 
 type workContext struct {
 	context.Context
+	work   *Work
 	values context.Context
 }
 
-func (c workContext) Value(key any) any {
-	if value := c.values.Value(key); value != nil {
-		return value
+func (c *workContext) Value(key any) any {
+	if key == (workKey{}) {
+		return c.work
+	}
+	for _, from := range [...]context.Context{c.work.mark.Context, c.values} {
+		if value := from.Value(key); value != nil {
+			return value
+		}
 	}
 	return c.Context.Value(key)
 }
@@ -112,26 +124,37 @@ func (c workContext) Value(key any) any {
 type Write struct {
 	// Partitions are those that it may concern.
 	Partitions partition.Set
+	// InWork says that it is known to be for one, which stays held until End.
+	InWork bool
 	// Life ends when it must be given up.
 	Life context.Context
 	// End must be called once it has been answered.
 	End func()
 }
 
-// BeginWrite fails if ctx is that of work which may no longer write. A write with any other context
-// may concern every partition, and holds none.
+// BeginWrite tells whose write it is by its context, or else by its goroutine. It fails for work whose partition
+// has left. Any other write may concern every partition, and holds none.
 func (h *Holdings) BeginWrite(ctx context.Context) (Write, error) {
+	by, labels := Of(ctx), background.Current()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	by := Of(ctx)
+	var s *stay
+	byContext := by != nil && by.holdings == h
+	p, byGoroutine := h.marked[labels]
+	// A program may keep the context of one reconcile, and use it in others.
 	switch {
-	case by == nil || by.holdings != h:
-		return Write{Partitions: h.where(func(*stay) bool { return true }), Life: h.anywhere, End: func() {}}, nil
-	case errors.Is(context.Cause(by.life), errAborted):
-		return Write{}, context.Cause(by.life)
-	case by.stay.work.Err() != nil:
-		return Write{}, context.Cause(by.stay.work)
+	case byContext && h.stays[by.Partition()] != nil && (by.stay.busy() || !byGoroutine || h.stays[p] == nil):
+		s = h.stays[by.Partition()]
+	case byGoroutine && h.stays[p] != nil:
+		s = h.stays[p]
+	case byContext, byGoroutine && h.grant.Stopping:
+		return Write{}, ErrLeft
 	default:
-		return Write{Partitions: partition.Of(by.Partition()), Life: by.stay.work, End: h.beginLocked(by.stay, by.life).End}, nil
+		if labels == (background.Labels{}) && h.lastID > 0 && h.offers.stray.What == "" {
+			h.offers.stray = Obstacle{"a write from outside any reconcile, webhook or runnable " + caller.Here(), "the program writes only from those"}
+			h.opts.Log.Info("This shard cannot tell which object a write is for, so it lets no partition go until it stops", "cause", h.offers.stray.What)
+		}
+		return Write{Partitions: h.present(), Life: h.anywhere, End: func() {}}, nil
 	}
+	return Write{Partitions: partition.Of(s.partition), InWork: true, Life: s.grace, End: h.beginLocked(s, s.grace).End}, nil
 }

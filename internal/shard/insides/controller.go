@@ -112,13 +112,15 @@ type Watch struct {
 	Cache *cache.Cache
 	// Handler is a handler.TypedEventHandler, of any types.
 	Handler reflect.Value
+	// Index is its place among all sources.
+	Index int
 }
 
 // Watches returns how many sources the controller has, and those that are a source.Kind, in order.
 func (c *Controller[R]) Watches() (sources int, watches []Watch, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, src := range *c.sources {
+	for i, src := range *c.sources {
 		v := reflect.ValueOf(src)
 		if !is(v, "pkg/internal/source", "Kind") {
 			continue
@@ -129,10 +131,17 @@ func (c *Controller[R]) Watches() (sources int, watches []Watch, err error) {
 		}
 		// Kind itself reports what is nil, when it starts.
 		if obj, ok := kind.Interface().(client.Object); ok && !handler.IsNil() {
-			watches = append(watches, Watch{Type: obj, Cache: field[cache.Cache](v, "Cache", &err), Handler: handler.Elem()})
+			watches = append(watches, Watch{Type: obj, Cache: field[cache.Cache](v, "Cache", &err), Handler: handler.Elem(), Index: i})
 		}
 	}
 	return len(*c.sources), watches, err
+}
+
+// Wrap replaces one of the sources, until the controller starts.
+func (c *Controller[R]) Wrap(index int, wrap func(source.TypedSyncingSource[R]) source.TypedSource[R]) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	(*c.sources)[index] = wrap((*c.sources)[index].(source.TypedSyncingSource[R]))
 }
 
 // HasChannel reports whether one of the sources is a source.Channel.

@@ -1,47 +1,45 @@
 package insides
 
 import (
-	"context"
 	"reflect"
+	"regexp"
 	goruntime "runtime"
-	"slices"
-	"strings"
+	"unsafe"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/util/workqueue"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
+
+// On reports whether the watch is on that cache, which may be a struct that == would panic on.
+func (w Watch) On(c cache.Cache) bool {
+	if !reflect.ValueOf(c).Comparable() {
+		return reflect.TypeOf(*w.Cache) == reflect.TypeOf(c)
+	}
+	return *w.Cache == c
+}
 
 // EnqueuesItsObject reports whether the handler is that of For.
 func (w Watch) EnqueuesItsObject() bool {
 	return is(w.Handler, "pkg/handler", "TypedEnqueueRequestForObject")
 }
 
-// EnqueuesController reports whether the handler is that of Owns, and asks for no other owner than the
-// controller. That handler is a closure, so it is shown an object with two owners.
+// methodValue is how the compiler lays out u.Create, for a u of this interface type.
+type methodValue struct {
+	_        uintptr
+	receiver handler.EventHandler
+}
+
+var boundCreate = regexp.MustCompile(`^` + regexp.QuoteMeta(module) + `pkg/handler\.TypedEventHandler\[.*\]\.Create-fm$`)
+
+// EnqueuesController reports whether the handler is that of Owns, and asks for no other owner than the controller.
+// controller-runtime keeps that handler in a method value, just as it does a program's own. Neither is called.
 func (w Watch) EnqueuesController(owner schema.GroupVersionKind) bool {
 	funcs, ok := w.Handler.Interface().(handler.Funcs)
-	if !ok || funcs.CreateFunc == nil ||
-		!strings.HasPrefix(goruntime.FuncForPC(reflect.ValueOf(funcs.CreateFunc).Pointer()).Name(), module) {
+	if !ok || funcs.CreateFunc == nil || !boundCreate.MatchString(goruntime.FuncForPC(reflect.ValueOf(funcs.CreateFunc).Pointer()).Name()) {
 		return false
 	}
-	child := w.Type.DeepCopyObject().(client.Object)
-	child.SetOwnerReferences([]metav1.OwnerReference{
-		{APIVersion: owner.GroupVersion().String(), Kind: owner.Kind, Name: "controller", Controller: new(true)},
-		{APIVersion: owner.GroupVersion().String(), Kind: owner.Kind, Name: "other"},
-	})
-	asked := &namesQueue{}
-	funcs.CreateFunc(context.Background(), event.CreateEvent{Object: child}, asked)
-	return slices.Equal(asked.names, []string{"controller"})
+	inner, unknown := reflect.ValueOf((*(**methodValue)(unsafe.Pointer(&funcs.CreateFunc))).receiver), new(error)
+	return is(inner, "pkg/handler", "enqueueRequestForOwner") &&
+		*field[bool](inner, "isController", unknown) && *field[schema.GroupKind](inner, "groupKind", unknown) == owner.GroupKind()
 }
-
-type namesQueue struct {
-	workqueue.TypedRateLimitingInterface[reconcile.Request]
-	names []string
-}
-
-func (q *namesQueue) Add(req reconcile.Request) { q.names = append(q.names, req.Name) }

@@ -13,6 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/ringshard/ringshard/internal/shard/background"
 )
 
 const (
@@ -25,7 +27,6 @@ const (
 type Queue[K comparable] struct {
 	workqueue.TypedRateLimitingInterface[K]
 	controller controller.TypedController[K]
-	usable     func() bool
 
 	// entry is the program's queue until the controller starts, and then the controller's, with its gate.
 	entry atomic.Pointer[workqueue.TypedRateLimitingInterface[K]]
@@ -48,16 +49,17 @@ type turn struct {
 	// begun gets true if the worker may start, and is closed when the reconcile has ended.
 	begun chan bool
 	done  chan struct{}
+	// labels make the worker's writes, and what it starts, the reconcile's.
+	labels background.Labels
 }
 
 type turnKey struct{}
 
-// New wraps the program's queue. No key comes out of it until the controller is started, nor while
-// usable is false.
-func New[K comparable](name string, inner workqueue.TypedRateLimitingInterface[K], usable func() bool) (*Queue[K], controller.TypedController[K], error) {
+// New wraps the program's queue. No key comes out of it until the controller is started.
+func New[K comparable](name string, inner workqueue.TypedRateLimitingInterface[K]) (*Queue[K], controller.TypedController[K], error) {
 	q := &Queue[K]{
-		TypedRateLimitingInterface: inner, usable: usable,
-		started: make(chan struct{}), closed: make(chan struct{}), turns: map[K]*turn{},
+		TypedRateLimitingInterface: inner,
+		started:                    make(chan struct{}), closed: make(chan struct{}), turns: map[K]*turn{},
 	}
 	q.close = sync.OnceFunc(func() { close(q.closed) })
 	q.entry.Store(&inner)
@@ -90,6 +92,7 @@ func (q *Queue[K]) AddRateLimited(key K) { (*q.entry.Load()).AddRateLimited(key)
 
 // Get returns the next key that the controller may reconcile.
 func (q *Queue[K]) Get() (key K, shutdown bool) {
+	background.Manager.Apply()
 	for {
 		if key, shutdown = q.TypedRateLimitingInterface.Get(); shutdown || q.begin(key) {
 			return key, shutdown
@@ -119,15 +122,17 @@ func (q *Queue[K]) begin(key K) bool {
 		}
 	})
 	q.mu.Unlock()
-	return <-t.begun
+	if !<-t.begun {
+		return false
+	}
+	t.labels.Apply()
+	return true
 }
 
 // lend is the controller's reconciler.
 func (q *Queue[K]) lend(ctx context.Context, key K) (reconcile.Result, error) {
-	if !q.usable() {
-		return reconcile.Result{RequeueAfter: recheckPeriod}, nil
-	}
 	t := ctx.Value(turnKey{}).(*turn)
+	t.labels = background.Current()
 	q.mu.Lock()
 	q.turns[key] = t
 	q.mu.Unlock()
@@ -139,6 +144,7 @@ func (q *Queue[K]) lend(ctx context.Context, key K) (reconcile.Result, error) {
 
 // Done ends the key's reconcile.
 func (q *Queue[K]) Done(key K) {
+	background.Manager.Apply()
 	q.mu.Lock()
 	t := q.turns[key]
 	delete(q.turns, key)

@@ -9,10 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
-	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/placement"
 )
 
@@ -20,8 +18,7 @@ import (
 type Layout struct {
 	*placement.Ring
 	// Source is the ring that it was made from, and must not be changed.
-	Source    *v1alpha1.ControllerRing
-	resources sets.Set[schema.GroupResource]
+	Source *v1alpha1.ControllerRing
 	// former has the last layout of each kind that has left the ring.
 	former map[schema.GroupKind]*Layout
 }
@@ -29,12 +26,6 @@ type Layout struct {
 // Of returns the layout by which the kind is cached: this one, or the last that had the kind. Its informer
 // outlives its time in the ring, and is read again from the moment that it is put back.
 func (l *Layout) Of(kind schema.GroupKind) *Layout { return cmp.Or(l.former[kind], l) }
-
-// Sharded reports whether the kind is read from the sharded cache.
-func (l *Layout) Sharded(kind schema.GroupKind) bool { return l.Kind(kind) != nil }
-
-// Has reports whether the resource is one of the ring's, in any role.
-func (l *Layout) Has(resource schema.GroupResource) bool { return l.resources.Has(resource) }
 
 // Main returns nil unless the kind is a main resource.
 func (l *Layout) Main(kind schema.GroupKind) *placement.Kind {
@@ -53,65 +44,56 @@ func (l *Layout) ByName(kind schema.GroupKind, key types.NamespacedName) (int, b
 	return l.OwnKey(k, key.Namespace, key.Name).Partition(l.Partitions), true
 }
 
-// Labelled returns the partition on an object's label, unless its name belies that: anyone can edit
-// a label, and such a copy is not covered by the consistent read of its own partition.
-func (l *Layout) Labelled(kind schema.GroupKind, obj metav1.Object) (int, bool) {
-	p, ok := partition.ParseLabel(obj.GetLabels()[l.Label])
-	named, byName := l.ByName(kind, types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()})
-	return p, ok && (!byName || named == p)
-}
-
-// OnlyControlled reports whether the kind is in the ring only as that of children. An object of it that
-// has no label may then be needed all the same.
-func (l *Layout) OnlyControlled(kind schema.GroupKind) bool {
-	k := l.Kind(kind)
-	return k != nil && !k.Main
-}
-
-// Unlabelled returns the partition that a child with no label is going to have, if it takes no read to tell.
+// Unlabelled returns the partition that an object with no label is going to have, if it takes no read to tell.
 func (l *Layout) Unlabelled(kind schema.GroupKind, obj metav1.Object) (int, bool) {
-	if p, ok := l.ByName(kind, types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}); ok {
-		return p, true
+	k, name := l.Kind(kind), types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}
+	if k == nil || !l.FollowsOwner(k) {
+		return l.ByName(kind, name)
 	}
-	owner := placement.OwnerOf(l.Kind(kind), obj)
-	if owner == nil {
-		return 0, false
+	var owner *placement.Kind
+	ref := placement.OwnerOf(k, obj)
+	if ref != nil {
+		owner = l.Kind(placement.KindOf(ref))
 	}
-	return l.ByName(placement.KindOf(owner), types.NamespacedName{Namespace: obj.GetNamespace(), Name: owner.Name})
+	switch {
+	case owner == nil || owner.Namespaced && !k.Namespaced:
+		return l.OwnKey(k, name.Namespace, name.Name).Partition(l.Partitions), k.Main
+	case k.Main && !owner.ObjectSelector.Empty():
+		return 0, false // It follows its owner only if that is selected.
+	default:
+		name.Name = ref.Name
+		return l.ByName(owner.GroupKind, name)
+	}
+}
+
+// Selective reports whether the ring may leave out some objects of a main kind.
+func (l *Layout) Selective(kind *placement.Kind) bool {
+	return !kind.ObjectSelector.Empty() || !l.NamespaceSelector.Empty()
 }
 
 // newLayout returns the layout of ring, whose resources are resolved. last is nil for the first.
 func newLayout(ring *v1alpha1.ControllerRing, resolved *placement.Ring, last *Layout) *Layout {
-	l := &Layout{Ring: resolved, Source: ring, resources: sets.New[schema.GroupResource](), former: map[schema.GroupKind]*Layout{}}
-	if last != nil && last.Source.UID == ring.UID && last.Whole == l.Whole {
+	l := &Layout{Ring: resolved, Source: ring, former: map[schema.GroupKind]*Layout{}}
+	if last != nil && last.Source.UID == ring.UID {
 		maps.Copy(l.former, last.former)
-		alone := &Layout{Ring: last.Ring, Source: last.Source, resources: last.resources}
+		alone := &Layout{Ring: last.Ring, Source: last.Source}
 		for _, kind := range last.Kinds {
 			l.former[kind.GroupKind] = alone
 		}
 	}
 	for _, kind := range resolved.Kinds {
-		l.resources.Insert(kind.Resource.GroupResource())
 		delete(l.former, kind.GroupKind)
 	}
 	return l
 }
 
-// SameRules reports whether both layouts place the objects of a main kind alike.
-func (l *Layout) SameRules(other *Layout, kind schema.GroupKind) bool {
+// SamePlaces reports whether both layouts give the objects of a main kind the same partitions.
+func (l *Layout) SamePlaces(other *Layout, kind schema.GroupKind) bool {
 	a, b := l.Main(kind), other.Main(kind)
-	switch {
-	case a == nil || b == nil:
+	if a == nil || b == nil {
 		return a == b
-	case l.Whole != other.Whole:
-		return false
-	case l.Whole:
-		// With labels, it is the sharder that follows the selectors.
-		return a.Controlled == b.Controlled && a.ObjectSelector.String() == b.ObjectSelector.String() &&
-			l.NamespaceSelector.String() == other.NamespaceSelector.String()
-	default:
-		return l.FollowsOwner(a) == other.FollowsOwner(b)
 	}
+	return l.FollowsOwner(a) == other.FollowsOwner(b)
 }
 
 // Lists reports whether the ring's spec has the resource as a main one, even if it does not exist yet.

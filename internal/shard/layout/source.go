@@ -21,22 +21,34 @@ const retryPeriod = 2 * time.Second
 type Source struct {
 	lookup ringlookup.Lookup
 	log    logr.Logger
+	// whole is the mode of this process, whatever the ring says by now.
+	whole  bool
 	latest atomic.Pointer[Layout]
-	// known is closed with the first layout.
+	// known is closed with the first layout of a ring that the membership has seen.
 	known   chan struct{}
 	offered chan struct{}
 
-	mu    sync.Mutex
-	ring  *v1alpha1.ControllerRing
-	whole bool
+	mu   sync.Mutex
+	ring *v1alpha1.ControllerRing
 	// stale says that the resources must be looked up again, even if the spec has not changed.
 	stale   bool
 	lastErr error
 }
 
 // NewSource returns a Source that has no layout yet.
-func NewSource(lookup ringlookup.Lookup, log logr.Logger) *Source {
-	return &Source{lookup: lookup, log: log, known: make(chan struct{}), offered: make(chan struct{}, 1)}
+func NewSource(lookup ringlookup.Lookup, whole bool, log logr.Logger) *Source {
+	return &Source{lookup: lookup, whole: whole, log: log, known: make(chan struct{}), offered: make(chan struct{}, 1)}
+}
+
+// Prime makes a layout before Run, for a cache that must know at once which types are the ring's.
+func (l *Source) Prime(ctx context.Context, ring *v1alpha1.ControllerRing) error {
+	resolved, err := l.resolve(ctx, ring, true)
+	if resolved == nil {
+		return err
+	}
+	l.latest.Store(newLayout(ring, resolved.InMode(l.whole), nil))
+	l.stale = err != nil
+	return nil
 }
 
 // Current returns nil until the ring has been seen.
@@ -44,9 +56,6 @@ func (l *Source) Current() *Layout { return l.latest.Load() }
 
 // Wait returns the current layout, once there is one.
 func (l *Source) Wait(ctx context.Context) (*Layout, error) {
-	if current := l.Current(); current != nil {
-		return current, nil
-	}
 	select {
 	case <-l.known:
 		return l.Current(), nil
@@ -62,14 +71,14 @@ func (l *Source) Problem() error {
 	return l.lastErr
 }
 
-// Offer takes the latest ring and the mode to work in, and does not block.
-func (l *Source) Offer(ring *v1alpha1.ControllerRing, whole bool) {
+// Offer takes the latest ring, and does not block.
+func (l *Source) Offer(ring *v1alpha1.ControllerRing) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if ring == nil || ring == l.ring && whole == l.whole {
+	if ring == nil || ring == l.ring {
 		return
 	}
-	l.ring, l.whole = ring, whole
+	l.ring = ring
 	wakeup.Send(l.offered)
 }
 
@@ -94,14 +103,14 @@ func (l *Source) Run(ctx context.Context, changed func(context.Context) error) {
 		case <-retry:
 		}
 		l.mu.Lock()
-		ring, whole, stale, before := l.ring, l.whole, l.stale, l.lastErr
+		ring, stale, before := l.ring, l.stale, l.lastErr
 		l.stale = false
 		l.mu.Unlock()
 
 		resolved, err := l.resolve(ctx, ring, stale || before != nil)
 		// A resource that could not be looked up has not left the ring.
 		if resolved != nil {
-			l.latest.Store(newLayout(ring, resolved.InMode(whole), l.Current()))
+			l.latest.Store(newLayout(ring, resolved.InMode(l.whole), l.Current()))
 			markKnown()
 			err = errors.Join(err, changed(ctx))
 		}

@@ -23,8 +23,8 @@ type Status struct {
 	Err error
 }
 
-// Held reports whether the shard may work right now.
-func (s *Status) Held() bool { return time.Now().Before(s.Until) }
+// Valid reports whether the shard may work right now.
+func (s *Status) Valid() bool { return time.Now().Before(s.Until) }
 
 // Lock connects a Machine to the API server and the clock.
 type Lock struct {
@@ -41,7 +41,7 @@ func (l *Lock) Status() *Status {
 
 // Run holds the Lease under its identity, whenever nobody else does, until ctx ends. It calls changed
 // after each request.
-func (l *Lock) Run(ctx context.Context, lease *resourcelock.LeaseLock, duration time.Duration, changed func(*Status)) {
+func (l *Lock) Run(ctx context.Context, lease *resourcelock.LeaseLock, duration, timeout time.Duration, changed func(*Status)) {
 	m := NewMachine(lease.Identity(), duration)
 	// Writes keep what only people read.
 	var last resourcelock.LeaderElectionRecord
@@ -54,7 +54,7 @@ func (l *Lock) Run(ctx context.Context, lease *resourcelock.LeaseLock, duration 
 			}
 			continue
 		}
-		err := send(ctx, lease, req, &last, max(duration/5, time.Second))
+		err := send(ctx, lease, req, &last, timeout)
 		outcome := protocol.OutcomeOf(err)
 		if req.Verb == Create && apierrors.IsNotFound(err) {
 			outcome = protocol.Failed // The namespace is missing.
@@ -65,7 +65,7 @@ func (l *Lock) Run(ctx context.Context, lease *resourcelock.LeaseLock, duration 
 		status := &Status{Until: m.Until(), Rival: m.Rival()}
 		if outcome == protocol.Failed {
 			status.Err = fmt.Errorf("cannot hold the leader Lease %s, on which a shard needs get, create and update: %w", lease.Describe(), err)
-		} else if err != nil || req.Verb == Get && !status.Held() && status.Rival == "" {
+		} else if err != nil || req.Verb == Get && !status.Valid() && status.Rival == "" {
 			status.Err = l.Status().Err // The write that follows tells more.
 		}
 		l.status.Store(status)

@@ -45,7 +45,7 @@ func (s *Singletons) Elected() bool { return s.elected.Load() }
 // Get implements resourcelock.Interface. It waits until the shard may stand for election.
 func (s *Singletons) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
 	if err := wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(context.Context) (bool, error) {
-		return s.Elected() || s.needed.Load() && s.Lock.Status().Held(), nil
+		return s.Elected() || s.needed.Load() && s.Lock.Status().Valid(), nil
 	}); err != nil {
 		return nil, nil, err
 	}

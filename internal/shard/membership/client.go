@@ -40,7 +40,7 @@ func newAPIClient(config *rest.Config, opts Options, holder string) (*apiClient,
 	if config.Dial == nil {
 		config.Dial = (&net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}).DialContext
 	}
-	c := &apiClient{dialer: connrotation.NewDialer(config.Dial), holder: holder, timeout: max(opts.LeaseDuration/3, time.Second)}
+	c := &apiClient{dialer: connrotation.NewDialer(config.Dial), holder: holder, timeout: opts.RequestTimeout}
 	if config.Transport == nil {
 		config.Dial = c.dialer.DialContext
 	}

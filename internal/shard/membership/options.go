@@ -26,6 +26,8 @@ type Options struct {
 	// LeaseDuration is how long the sharder waits for a renewal. DrainTimeout is how long work may
 	// run on in a partition that was taken away.
 	LeaseDuration, DrainTimeout time.Duration
+	// RequestTimeout is for a request about a Lease. Zero means a third of LeaseDuration, and at least a second.
+	RequestTimeout time.Duration
 	// Weight scales the shard's share. Zero means the default.
 	Weight int
 	// Pod is the pod whose status will show the end of this process, if any.
@@ -51,6 +53,7 @@ func (o *Options) Complete() error {
 	}
 	o.Name = strings.ToLower(o.Name)
 	o.LeaseDuration = cmp.Or(o.LeaseDuration, DefaultLeaseDuration)
+	o.RequestTimeout = max(cmp.Or(o.RequestTimeout, o.LeaseDuration/3), time.Second)
 	o.DrainTimeout = cmp.Or(o.DrainTimeout, DefaultDrainTimeout)
 
 	var errs []error

@@ -2,37 +2,23 @@ package shardcache
 
 import (
 	"context"
-	"math"
+	"errors"
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/clock"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/ringshard/ringshard/internal/kube/watcherr"
 	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
+	"github.com/ringshard/ringshard/internal/shard/holdings"
+	"github.com/ringshard/ringshard/internal/shard/informers"
 )
-
-var cachedObjects = prometheus.NewGaugeVec(prometheus.GaugeOpts{
-	Name: "ringshard_shard_cached_objects",
-	Help: "Objects in this shard's partitioned cache.",
-}, []string{"ring", "kind"})
-
-func init() { metrics.Registry.MustRegister(cachedObjects) }
 
 // lagRecheck is how soon a list that waits for the watch is looked at again.
 const lagRecheck = 20 * time.Millisecond
-
-// retryDelays returns growing delays. The cap is low because a partition that cannot be loaded is
-// reconciled by nobody.
-func retryDelays() wait.DelayFunc {
-	backoff := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Jitter: 0.5, Steps: math.MaxInt, Cap: 2 * time.Second}
-	return backoff.DelayWithReset(clock.RealClock{}, time.Minute)
-}
 
 // request is a list or a watch that runs beside the feed's goroutine.
 type request struct {
@@ -61,60 +47,33 @@ type feed struct {
 	listing     *listing
 	// stale is set from when the watch has expired until everything has been listed again.
 	stale bool
-	// unlabelled says that objects with no label are cached too.
-	unlabelled bool
-	// round is that of the latest list.
-	round int
-	// brief says that the watch is one that ends soon, for the bookmark that comes before its end.
-	brief bool
-	// broken says that the last watch ended before watchUntil, so the API server may have been restarted.
-	broken     bool
-	watchUntil time.Time
+	// widened says that the view is on its way to all objects, or has them.
+	widened bool
 	// pageSize is that of the next list.
-	pageSize int64
-	// relisted are closed when the next list has been taken in.
-	relisted  []chan struct{}
+	pageSize  int64
 	nextDelay wait.DelayFunc
-	gauge     prometheus.Gauge
-}
-
-func newFeed(i *informer) *feed {
-	return &feed{
-		informer:  i,
-		nextDelay: retryDelays(),
-		gauge:     cachedObjects.WithLabelValues(i.cache.ring, i.kind.String()),
-	}
 }
 
 func (f *feed) run(ctx context.Context) {
 	defer f.requests.Wait()
-	defer func() { f.gauge.Sub(float64(len(f.view.partitions) + len(f.view.common))) }()
 	if err := f.nextDelay.Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		err := f.source.probe(ctx)
-		f.cache.setProblem(f.informer, err)
+		f.tap.Failing(err)
 		f.report(ctx, err)
 		return err == nil, nil
 	}); err != nil {
 		return
 	}
 
+	f.view.survivor = f.survivors(ctx)
 	f.follow(ctx)
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case e := <-f.watch.events:
-			if f.take(e); e.kind != watch.Bookmark || !f.brief {
-				continue
-			}
-			f.brief = false
-			f.watch.stop()
-		case o := <-f.orders:
-			f.watch.stop()
-			if f.brief = o.relisted == nil; !f.brief {
-				f.stale, f.relisted = true, append(f.relisted, o.relisted)
-				f.stopListing()
-			}
+			f.change(func(v *view) { v.apply(e.kind, e.placed) })
+			continue
 		case err := <-f.watch.done:
 			f.watchEnded(ctx, err)
 		case err := <-f.list.done:
@@ -125,39 +84,24 @@ func (f *feed) run(ctx context.Context) {
 	}
 }
 
-func (f *feed) take(e event) {
-	if e.kind == opened {
-		f.broken = false
-		f.cache.noteWatch(f.informer, func(l *lag) { l.opened = time.Now() })
-		return
-	}
-	f.cache.noteWatch(f.informer, func(l *lag) { l.heard, l.bookmarks = time.Now(), l.bookmarks || e.kind == watch.Bookmark })
-	f.change(func(v *view) { v.apply(e.kind, e.placed) })
-	if e.kind != watch.Bookmark {
-		f.latest.Store(new(e.GetResourceVersion()))
-	}
-}
-
 func (f *feed) change(change func(*view)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	commonBefore := len(f.view.common)
 	change(&f.view)
-	size := int64(len(f.view.partitions))
-	f.gauge.Add(float64(size - f.size.Swap(size)))
-	f.gauge.Add(float64(len(f.view.common) - commonBefore))
+	f.version.Store(new(f.view.resumeAt))
+	f.size.Store(int64(len(f.view.partitions)))
 }
 
 // drop removes what is no longer wanted, and returns what is.
-func (f *feed) drop() (_ *Stays, round int) {
-	want, round := f.cache.wanted()
+func (f *feed) drop() *holdings.Stays {
+	want := f.cache.wanted(f.widened)
 	f.change(func(v *view) {
 		if v.drop(want) {
 			f.watch.stop()
 		}
 	})
-	f.held.Store(int64(f.view.have.Held().Len()))
-	return want, round
+	f.partitions.Store(int64(f.view.have.Partitions().Len()))
+	return want
 }
 
 // nextStep returns the partitions to list next. What arrives all at once, as after a crash, opens a step
@@ -172,18 +116,13 @@ func nextStep(missing partition.Set, step int) partition.Set {
 
 // follow starts the requests that bring the view to what is wanted.
 func (f *feed) follow(ctx context.Context) {
-	want, round := f.drop()
-	held := f.view.have.Held()
-	if !f.HasSynced() && !held.Empty() && f.round != round {
-		f.stale = true // A barrier has passed it by, and its list may be from before what that waited for.
+	if !f.widened && f.wide.Load() {
+		f.widen()
 	}
-	if now := !f.cache.whole && f.cache.owner.KeepsUnlabelled(f.kind); now != f.unlabelled {
-		f.unlabelled, f.stale = now, f.stale || !held.Empty()
-		f.watch.stop()
-		f.stopListing()
-	}
-	missing := want.Held()
-	if !held.Empty() && missing != held && !ordered(f.view.resumeAt) {
+	want := f.drop()
+	held := f.view.have.Partitions()
+	missing := want.Partitions()
+	if !held.Empty() && missing != held && !protocol.Ordered(f.view.resumeAt) {
 		f.stale = true // Nothing would tell which is ahead, the watch or a list beside it.
 		f.watch.stop()
 	}
@@ -191,47 +130,41 @@ func (f *feed) follow(ctx context.Context) {
 		missing = missing.Minus(held)
 		// An informer that starts late has no readers until it has everything.
 		if f.HasSynced() {
-			missing = nextStep(missing, f.cache.owner.Step())
+			missing = nextStep(missing, f.cache.Step())
 		}
 	}
-	if f.listing != nil && f.listing.partitions.Intersect(f.listing.stays.same(want)).Empty() {
+	if f.listing != nil && f.listing.partitions.Intersect(f.listing.stays.Same(want)).Empty() {
 		f.stopListing()
 	}
 	if missing.Empty() {
-		f.cache.setProblem(f.informer, nil)
+		f.tap.Failing(nil)
 	} else if f.listing == nil {
-		l := &listing{partitions: missing, unlabelled: f.unlabelled, stays: want, round: round, pageSize: f.pageSize, known: f.view.newest()}
+		l := &listing{partitions: missing, stays: want, pageSize: f.pageSize, known: f.view.newest()}
 		f.listing = l
 		f.send(ctx, &f.list, func(ctx context.Context) error { return f.source.list(ctx, l) })
 	}
 	if held.Empty() {
-		f.cache.noteWatch(f.informer, func(l *lag) { *l = lag{} })
-	} else if f.watch.done == nil {
-		f.cache.noteWatch(f.informer, func(l *lag) { l.asked(time.Now()) })
-		if !f.stale {
-			f.startWatch(ctx, held)
-		}
+		f.tap.Idle()
+	} else if f.watch.done == nil && !f.stale {
+		events, from := make(chan event), f.view.resumeAt
+		f.watch.events = events
+		f.send(ctx, &f.watch, func(ctx context.Context) error { return f.source.watch(ctx, held, from, events) })
 	}
-	if !f.HasSynced() && f.cache.markSynced(f.informer, &f.view.have, f.round) {
-		f.markSynced()
+	if !f.HasSynced() {
+		f.markSynced(f.widened)
 	}
 }
 
-func (f *feed) startWatch(ctx context.Context, held partition.Set) {
-	events, from, duration := make(chan event), f.view.resumeAt, wait.Jitter(minWatchTime, 1)
-	if f.brief {
-		duration = briefWatch
-	}
-	to, broken, known := f.source.only(held, f.unlabelled), f.broken, f.view.newest()
-	f.watch.events, f.watchUntil = events, time.Now().Add(duration.Truncate(time.Second))
-	f.send(ctx, &f.watch, func(ctx context.Context) error {
-		if broken {
-			if err := f.source.checkVersion(ctx, known); err != nil {
-				return err
-			}
+// widen keeps what the view has until a list of everything replaces it, so handlers hear only of the rest.
+func (f *feed) widen() {
+	f.change(func(v *view) {
+		for p := range v.have.Partitions().All() {
+			v.have[p] = everyStay[p]
 		}
-		return f.source.watch(ctx, to, from, duration, events)
 	})
+	f.widened, f.stale = true, !f.view.have.Partitions().Empty()
+	f.watch.stop()
+	f.stopListing()
 }
 
 func (f *feed) send(ctx context.Context, r *request, do func(context.Context) error) {
@@ -254,9 +187,7 @@ func (f *feed) stopListing() {
 
 func (f *feed) watchEnded(ctx context.Context, err error) {
 	f.watch.stop()
-	f.brief, f.broken = false, f.broken || time.Now().Before(f.watchUntil)
-	f.cache.noteWatch(f.informer, func(l *lag) { l.ended(time.Now(), err) })
-	if watcherr.Expired(err) {
+	if watcherr.Expired(err) || errors.As(err, &streamError{}) && !apierrors.IsTooManyRequests(err) {
 		f.relist(ctx, err)
 		return
 	}
@@ -266,7 +197,7 @@ func (f *feed) watchEnded(ctx context.Context, err error) {
 }
 
 func (f *feed) relist(ctx context.Context, why error) {
-	klog.FromContext(ctx).Info("The watch has expired, so all held partitions are listed again", "kind", f.kind.String(), "reason", why.Error())
+	klog.FromContext(ctx).Info("The watch cannot go on, so all cached partitions are listed again", "kind", f.kind.String(), "reason", why.Error())
 	f.stale = true
 	f.watch.stop()
 	f.stopListing() // It is of the gained partitions only.
@@ -275,8 +206,8 @@ func (f *feed) relist(ctx context.Context, why error) {
 
 func (f *feed) listEnded(ctx context.Context, err error) {
 	l := f.listing
-	if err == nil && !f.stale && after(l.known, l.resourceVersion) {
-		f.relist(ctx, errRestored)
+	if err == nil && !f.stale && protocol.After(l.known, l.resourceVersion) {
+		f.relist(ctx, informers.ErrRestored)
 		return
 	}
 	if err == nil && !f.stale && f.view.lags(l) {
@@ -286,13 +217,14 @@ func (f *feed) listEnded(ctx context.Context, err error) {
 		return
 	}
 	f.stopListing()
-	f.cache.setProblem(f.informer, err)
 	if err != nil {
 		f.list.delay, f.pageSize = f.nextDelay(), smallerPages(f.pageSize, err)
-		f.report(ctx, err)
+		if f.report(ctx, err); apierrors.IsNotFound(err) {
+			f.cache.markLoaded(f.informer, l.stays) // The type is gone, so no partition need wait for it.
+		}
 		return
 	}
-	want, _ := f.drop()
+	want := f.drop()
 	f.watch.stop()
 	f.change(func(v *view) {
 		if f.stale {
@@ -301,19 +233,14 @@ func (f *feed) listEnded(ctx context.Context, err error) {
 			v.splice(l, want)
 		}
 	})
-	f.broken = f.broken && !f.stale
-	f.stale, f.round, f.pageSize = false, l.round, 0
-	for _, waiting := range f.relisted {
-		close(waiting)
-	}
-	f.relisted = nil
+	f.stale, f.pageSize = false, 0
 	have := f.view.have
-	f.held.Store(int64(have.Held().Len()))
+	f.partitions.Store(int64(have.Partitions().Len()))
 	f.afterHandlers(func() { f.cache.markLoaded(f.informer, &have) })
 }
 
 func (f *feed) report(ctx context.Context, err error) {
 	if err != nil && ctx.Err() == nil {
-		f.onError(ctx, err)
+		f.source.onError(ctx, err)
 	}
 }

@@ -15,6 +15,10 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ringshard/ringshard/internal/kube/wakeup"
+	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/shard/informers"
 )
 
 // informer is a toolscache.SharedIndexInformer of the wanted partitions. A stock one cannot be: its
@@ -25,23 +29,22 @@ type informer struct {
 	toolscache.SharedIndexInformer
 
 	cache       *Cache
-	example     client.Object
+	tap         *informers.Tap
 	resource    schema.GroupVersionResource
-	key         Key
+	key         informers.Key
 	kind        schema.GroupKind
 	source      source
 	resync      time.Duration
-	onError     func(context.Context, error)
 	reflector   *toolscache.Reflector
-	synced      latch
 	done        chan struct{}
 	wantChanged chan struct{}
-	// orders are a barrier's requests to the feed.
-	orders chan order
-	// latest is the resource version of the latest event.
-	latest atomic.Pointer[string]
-	// size and held count the view's objects and partitions, for readers that must not wait for mu.
-	size, held atomic.Int64
+	// These three change under the cache's lock. A wide informer wants every object, and has synced only once it has them.
+	progress progress
+	wide     atomic.Bool
+	synced   atomic.Pointer[latch]
+	// version is the view's resumeAt, and size and partitions count what it has, for readers that must not wait for mu.
+	version          atomic.Pointer[string]
+	size, partitions atomic.Int64
 
 	// mu guards the fields below. It makes a change to the store and its notifications atomic.
 	mu        sync.Mutex
@@ -51,38 +54,72 @@ type informer struct {
 	start func(*listener)
 }
 
-func newInformer(
-	c *Cache, key Key,
-	lw toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers,
-) *informer {
-	kind := key.GroupKind()
-	place := func(obj client.Object) (int, bool) { return c.owner.Place(kind, obj) }
+func newInformer(c *Cache, made *informers.Informer, example runtime.Object, resync time.Duration) *informer {
 	i := &informer{
-		SharedIndexInformer: toolscache.NewSharedIndexInformer(lw, example, resync, indexers),
-		cache:               c,
-		example:             example.(client.Object),
-		key:                 key,
-		kind:                kind,
-		source:              source{lw: toolscache.ToListerWatcherWithContext(lw), label: c.label(), place: place, whole: c.whole, hider: c.hider},
-		resync:              resync,
-		synced:              newLatch("sharded informer of " + kind.String()),
-		wantChanged:         make(chan struct{}, 1),
-		orders:              make(chan order),
-		done:                make(chan struct{}),
+		SharedIndexInformer: made.SharedIndexInformer,
+		cache:               c, tap: made.Tap, resource: made.Resource, key: made.Key, kind: made.Key.GroupKind(), resync: resync,
+		wantChanged: make(chan struct{}, 1), done: make(chan struct{}),
 	}
+	i.source = source{tap: made.Tap, example: example, label: c.Layouts.Current().Label, place: i.place, hider: c.Hider}
+	i.synced.Store(newLatch("sharded informer of " + i.kind.String()))
+	i.version.Store(new(""))
 	// Watch error handlers take a reflector, to name the type. This one is never run either.
-	i.reflector = toolscache.NewReflector(lw, example, i.GetStore(), 0)
+	i.reflector = toolscache.NewReflector(made.Tap, example, i.GetStore(), 0)
 	_ = i.SetWatchErrorHandlerWithContext(toolscache.DefaultWatchErrorHandler)
-	i.view = newView(i.GetStore(), func(n notification) {
+	i.view = newView(i.SharedIndexInformer.GetStore(), func(n notification) {
 		for _, l := range i.listeners {
 			l.push(n)
 		}
 	})
-	if c.hider != nil {
-		i.view.forgotten = func(obj client.Object) { c.hider.Forget(obj.GetUID()) }
-	}
+	i.view.forgotten = func(obj client.Object) { c.Hider.Forget(obj.GetUID()) }
 	return i
 }
+
+// place goes by the label. An object that has none, or no valid one, goes by its name or its owner's.
+func (i *informer) place(obj client.Object) placed {
+	ring := i.cache.Layouts.Current().Of(i.kind)
+	p, labelled := partition.ParseLabel(obj.GetLabels()[ring.Label])
+	named, known := ring.ByName(i.kind, client.ObjectKeyFromObject(obj))
+	switch {
+	case !labelled:
+		if p, known = ring.Unlabelled(i.kind, obj); !known {
+			p = Everywhere
+		}
+	case !known || named == p:
+	case i.Partial():
+		// Anyone can edit a label, and such a copy is not covered by the consistent read of its own partition.
+		p = nowhere
+	default:
+		p = named
+	}
+	return placed{Object: obj, partition: p, unlabelled: !labelled}
+}
+
+// Partial reports whether it has not been widened.
+func (i *informer) Partial() bool { return !i.wide.Load() }
+
+func (i *informer) widenLocked() {
+	if synced := i.synced.Load(); synced.HasSynced() {
+		i.synced.Store(newLatch(synced.name))
+	}
+	i.progress.awaited = false
+	i.wide.Store(true)
+	wakeup.Send(i.wantChanged)
+}
+
+// store knows how far all of it has come, where client-go's would give the version of its last change.
+type store struct {
+	toolscache.Indexer
+	informer *informer
+}
+
+func (s store) LastStoreSyncResourceVersion() string { return s.informer.LastSyncResourceVersion() }
+
+func (i *informer) LastSyncResourceVersion() string { return *i.version.Load() }
+func (i *informer) GetIndexer() toolscache.Indexer {
+	return store{i.SharedIndexInformer.GetIndexer(), i}
+}
+func (i *informer) GetStore() toolscache.Store { return i.GetIndexer() }
 
 func (i *informer) SetTransform(transform toolscache.TransformFunc) error {
 	i.source.transform = transform
@@ -90,13 +127,12 @@ func (i *informer) SetTransform(transform toolscache.TransformFunc) error {
 }
 
 func (i *informer) SetWatchErrorHandlerWithContext(handler toolscache.WatchErrorHandlerWithContext) error {
-	i.onError = func(ctx context.Context, err error) { handler(ctx, i.reflector, err) }
-	i.source.onError = i.onError
+	i.source.onError = func(ctx context.Context, err error) { handler(ctx, i.reflector, err) }
 	return nil
 }
 
-func (i *informer) HasSynced() bool                          { return i.synced.HasSynced() }
-func (i *informer) HasSyncedChecker() toolscache.DoneChecker { return i.synced }
+func (i *informer) HasSynced() bool                          { return i.synced.Load().HasSynced() }
+func (i *informer) HasSyncedChecker() toolscache.DoneChecker { return i.synced.Load() }
 
 func (i *informer) IsStopped() bool {
 	select {
@@ -112,7 +148,7 @@ func (i *informer) Run(stop <-chan struct{}) { i.RunWithContext(wait.ContextForC
 func (i *informer) RunWithContext(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	i.cache.register(i)
+	i.tap.Begin()
 	defer i.cache.unregister(i)
 
 	i.mu.Lock()
@@ -122,7 +158,7 @@ func (i *informer) RunWithContext(ctx context.Context) {
 	}
 	i.mu.Unlock()
 
-	newFeed(i).run(ctx)
+	(&feed{informer: i, nextDelay: informers.RetryDelays()}).run(ctx)
 
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -143,7 +179,7 @@ func (i *informer) AddEventHandlerWithOptions(
 	h toolscache.ResourceEventHandler, opts toolscache.HandlerOptions,
 ) (toolscache.ResourceEventHandlerRegistration, error) {
 	l := &listener{
-		latch:   newLatch("handler of " + i.synced.name),
+		latch:   newLatch("handler of " + i.synced.Load().name),
 		handler: h,
 		resync:  ptr.Deref(opts.ResyncPeriod, i.resync),
 		wake:    make(chan struct{}, 1),
@@ -151,13 +187,13 @@ func (i *informer) AddEventHandlerWithOptions(
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	if i.IsStopped() {
-		return nil, fmt.Errorf("the %s has stopped", i.synced.name)
+		return nil, fmt.Errorf("the %s has stopped", i.synced.Load().name)
 	}
 	for _, obj := range i.view.store.List() {
-		l.push(sorted(i.view.unlabelled.Has(obj.(client.Object)), func(h toolscache.ResourceEventHandler) { h.OnAdd(obj, true) }))
+		l.push(func(h toolscache.ResourceEventHandler) { h.OnAdd(obj, true) })
 	}
 	if i.HasSynced() {
-		l.then(func() { close(l.done) })
+		l.then(l.release)
 	}
 	i.listeners = append(i.listeners, l)
 	if i.start != nil {
@@ -182,17 +218,18 @@ func (i *informer) resyncListener(l *listener) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	for _, obj := range i.view.store.List() {
-		l.push(sorted(i.view.unlabelled.Has(obj.(client.Object)), func(h toolscache.ResourceEventHandler) { h.OnUpdate(obj, obj) }))
+		l.push(func(h toolscache.ResourceEventHandler) { h.OnUpdate(obj, obj) })
 	}
 }
 
-// markSynced ends the wait of the informer's readers, and then of each handler's.
-func (i *informer) markSynced() {
+// markSynced ends the wait of the informer's readers, and then of each handler's, if it has all that is wanted.
+func (i *informer) markSynced(wide bool) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	close(i.synced.done)
-	for _, l := range i.listeners {
-		l.then(func() { close(l.done) })
+	if i.cache.markSynced(i, &i.view.have, wide) {
+		for _, l := range i.listeners {
+			l.then(l.release)
+		}
 	}
 }
 

@@ -1,7 +1,6 @@
 package shardcache
 
 import (
-	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -13,11 +12,15 @@ import (
 
 // latch is a toolscache.DoneChecker.
 type latch struct {
-	name string
-	done chan struct{}
+	name    string
+	done    chan struct{}
+	release func()
 }
 
-func newLatch(name string) latch { return latch{name: name, done: make(chan struct{})} }
+func newLatch(name string) *latch {
+	done := make(chan struct{})
+	return &latch{name: name, done: done, release: sync.OnceFunc(func() { close(done) })}
+}
 
 func (l latch) Name() string                             { return l.name }
 func (l latch) Done() <-chan struct{}                    { return l.done }
@@ -27,24 +30,19 @@ func (l latch) HasSyncedChecker() toolscache.DoneChecker { return l }
 // listener runs one handler on its own goroutine, so that a slow handler holds up neither the store
 // nor the others. It is also the handler's registration.
 type listener struct {
-	latch
+	*latch
 	handler toolscache.ResourceEventHandler
 	resync  time.Duration
 	wake    chan struct{}
 
 	mu      sync.Mutex
 	pending []notification
-	// pendingSince is when the first of those came, and runningSince the same for those that the handler is being given.
-	pendingSince, runningSince time.Time
 	// closed makes run return once nothing is pending.
 	closed bool
 }
 
 func (l *listener) push(n notification) {
 	l.mu.Lock()
-	if len(l.pending) == 0 {
-		l.pendingSince = time.Now()
-	}
 	l.pending = append(l.pending, n)
 	l.mu.Unlock()
 	wakeup.Send(l.wake)
@@ -53,16 +51,6 @@ func (l *listener) push(n notification) {
 // then calls f once the handler has been given all that was pushed so far.
 func (l *listener) then(f func()) {
 	l.push(func(toolscache.ResourceEventHandler) { f() })
-}
-
-// waited returns the age of the oldest notification that the handler has yet to return from.
-func (l *listener) waited() time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if since := cmp.Or(l.runningSince, l.pendingSince); !since.IsZero() {
-		return time.Since(since)
-	}
-	return 0
 }
 
 func (l *listener) close() {
@@ -80,7 +68,7 @@ func (l *listener) run(ctx context.Context, resync func(*listener)) {
 	for {
 		l.mu.Lock()
 		batch, closed := l.pending, l.closed
-		l.pending, l.pendingSince, l.runningSince = nil, time.Time{}, l.pendingSince
+		l.pending = nil
 		l.mu.Unlock()
 		for _, notify := range batch {
 			notify(l.handler)
@@ -88,9 +76,6 @@ func (l *listener) run(ctx context.Context, resync func(*listener)) {
 		if closed {
 			return
 		}
-		l.mu.Lock()
-		l.runningSince = time.Time{}
-		l.mu.Unlock()
 		select {
 		case <-ctx.Done():
 			return

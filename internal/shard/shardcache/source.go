@@ -11,14 +11,15 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/shard/hidelabel"
+	"github.com/ringshard/ringshard/internal/shard/informers"
 )
 
 const (
@@ -33,13 +34,13 @@ const (
 
 // source reads partitions of one type from the API server.
 type source struct {
-	lw        toolscache.ListerWatcherWithContext
+	tap       *informers.Tap
+	example   runtime.Object
 	label     string
-	place     func(client.Object) (int, bool)
+	place     func(client.Object) placed
 	transform toolscache.TransformFunc
 	onError   func(context.Context, error)
 	hider     *hidelabel.Hider
-	whole     bool
 }
 
 type event struct {
@@ -47,29 +48,25 @@ type event struct {
 	placed
 }
 
-// A watch sends two kinds of event of its own: opened, with no object, before all others, and skipped
-// for a change that is not to be cached.
-const opened, skipped watch.EventType = "OPENED", "SKIPPED"
+// skipped is the kind of event for a change that is not to be cached.
+const skipped watch.EventType = "SKIPPED"
 
-func (s *source) nothing() narrowing { return narrowing{labels: s.label + "=none"} }
+// streamError is one that came in place of an event, such as an object that cannot be decoded. Another
+// watch from the same version would meet it again.
+type streamError struct{ error }
 
-// only selects the partitions, and with unlabelled also the objects that have no label.
-func (s *source) only(partitions partition.Set, unlabelled bool) narrowing {
-	switch {
-	case s.whole:
-		return narrowing{}
-	case unlabelled:
-		return narrowing{labels: partition.First(partition.Max).Minus(partitions).Excluder(s.label)}
-	default:
-		return narrowing{labels: partitions.Selector(s.label)}
-	}
+func (e streamError) Unwrap() error { return e.error }
+
+// only selects the partitions, and the objects that have no label.
+func (s *source) only(partitions partition.Set) narrowing {
+	return narrowing{labels: partition.First(partition.Max).Minus(partitions).Excluder(s.label)}
 }
 
 // probe checks that the type can be listed and watched, without reading any object.
 func (s *source) probe(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(narrowed(ctx, s.nothing()), requestTimeout)
+	ctx, cancel := context.WithTimeout(narrowed(ctx, narrowing{labels: s.label + "=none"}), requestTimeout)
 	defer cancel()
-	list, err := s.lw.ListWithContext(ctx, metav1.ListOptions{ResourceVersion: "0"})
+	list, err := s.tap.Direct.ListWithContext(ctx, metav1.ListOptions{ResourceVersion: "0"})
 	if err != nil {
 		return err
 	}
@@ -77,7 +74,7 @@ func (s *source) probe(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	watcher, err := s.lw.WatchWithContext(ctx, metav1.ListOptions{ResourceVersion: listMeta.GetResourceVersion()})
+	watcher, err := s.tap.Direct.WatchWithContext(ctx, metav1.ListOptions{ResourceVersion: listMeta.GetResourceVersion()})
 	if err != nil {
 		return err
 	}
@@ -88,7 +85,59 @@ func (s *source) probe(ctx context.Context) error {
 // list fills in l's objects and resource version. Separate lists of the labelled objects and the others
 // would miss one that gets or loses its label in between.
 func (s *source) list(ctx context.Context, l *listing) error {
-	return s.read(ctx, s.only(l.partitions, l.unlabelled), l)
+	ctx = narrowed(ctx, s.only(l.partitions))
+	// One answer is quicker than a stream. But a transform may drop most of it, and it must not be in memory at once.
+	if s.transform != nil && l.pageSize == 0 {
+		return s.stream(ctx, l)
+	}
+	return s.read(ctx, s.tap, l)
+}
+
+// stream has a reflector read the objects, as a stock informer's does, and stops it there.
+func (s *source) stream(ctx context.Context, l *listing) error {
+	ctx, cancel := context.WithTimeout(ctx, unpagedTimeout)
+	defer cancel()
+	into := &collector{Store: toolscache.NewStore(toolscache.MetaNamespaceKeyFunc), listing: l, done: cancel}
+	into.prepare = func(obj client.Object) (placed, bool) { return s.prepare(ctx, obj) }
+	err := toolscache.NewReflector(s.tap, s.example, into, 0).ListAndWatchWithContext(ctx)
+	if into.complete {
+		return nil
+	}
+	return cmp.Or(err, ctx.Err())
+}
+
+// collector is the store of that reflector.
+type collector struct {
+	toolscache.Store
+	listing  *listing
+	prepare  func(client.Object) (placed, bool)
+	done     func()
+	complete bool
+}
+
+func (c *collector) Transformer() toolscache.TransformFunc {
+	return func(item any) (any, error) {
+		prepared, ok := c.prepare(item.(client.Object))
+		if !ok {
+			return nil, errors.New("the transform has failed")
+		}
+		return prepared, nil
+	}
+}
+
+func (c *collector) Replace(items []any, version string) error {
+	for _, item := range items {
+		prepared, ok := item.(placed)
+		if !ok { // The server does not stream.
+			prepared, ok = c.prepare(item.(client.Object))
+		}
+		if ok {
+			c.listing.objects = append(c.listing.objects, prepared)
+		}
+	}
+	c.listing.resourceVersion, c.complete = version, true
+	c.done()
+	return nil
 }
 
 // smallerPages returns the page size to try after a list has failed.
@@ -105,23 +154,23 @@ func smallerPages(size int64, err error) int64 {
 
 // read is consistent, unless l has a resource version to be no older than. So it shows all that the last
 // owner wrote. Pages are a last resort, since older API servers answer those after the first from etcd.
-func (s *source) read(ctx context.Context, to narrowing, l *listing) (err error) {
+func (s *source) read(ctx context.Context, from toolscache.ListerWithContext, l *listing) (err error) {
 	l.objects = nil
 	for opts := (metav1.ListOptions{ResourceVersion: l.resourceVersion, Limit: l.pageSize}); ; opts.ResourceVersion = "" {
-		if opts.Continue, err = s.readPage(narrowed(ctx, to), opts, l); err != nil || opts.Continue == "" {
+		if opts.Continue, err = s.readPage(ctx, from, opts, l); err != nil || opts.Continue == "" {
 			return err
 		}
 	}
 }
 
-func (s *source) readPage(ctx context.Context, opts metav1.ListOptions, l *listing) (next string, _ error) {
+func (s *source) readPage(ctx context.Context, from toolscache.ListerWithContext, opts metav1.ListOptions, l *listing) (next string, _ error) {
 	timeout := requestTimeout
 	if opts.Limit == 0 {
 		timeout = unpagedTimeout
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	list, err := s.lw.ListWithContext(ctx, opts)
+	list, err := from.ListWithContext(ctx, opts)
 	if err != nil {
 		return "", err
 	}
@@ -144,24 +193,12 @@ func (s *source) readPage(ctx context.Context, opts metav1.ListOptions, l *listi
 	})
 }
 
-var errRestored = apierrors.NewResourceExpired("the API server's resource versions have run backwards, as after a restore of etcd")
-
-// checkVersion returns errRestored if the API server has not reached a version that it once gave out. A
-// watch from there would wait in silence.
-func (s *source) checkVersion(ctx context.Context, version string) error {
-	present := &listing{}
-	err := s.read(ctx, s.nothing(), present)
-	if after(version, present.resourceVersion) {
-		return errRestored
-	}
-	return err
-}
-
 // watch sends events until the watch ends.
-func (s *source) watch(ctx context.Context, to narrowing, from string, duration time.Duration, events chan<- event) error {
-	ctx, cancel := context.WithTimeout(narrowed(ctx, to), duration+requestTimeout)
+func (s *source) watch(ctx context.Context, partitions partition.Set, from string, events chan<- event) error {
+	duration := wait.Jitter(minWatchTime, 1)
+	ctx, cancel := context.WithTimeout(narrowed(ctx, s.only(partitions)), duration+requestTimeout)
 	defer cancel()
-	watcher, err := s.lw.WatchWithContext(ctx, metav1.ListOptions{
+	watcher, err := s.tap.WatchWithContext(ctx, metav1.ListOptions{
 		ResourceVersion: from,
 		TimeoutSeconds:  new(int64(duration.Seconds())),
 	})
@@ -169,24 +206,9 @@ func (s *source) watch(ctx context.Context, to narrowing, from string, duration 
 		return err
 	}
 	defer watcher.Stop()
-	// controller-runtime's metadata watcher forwards through a goroutine that Stop does not unblock.
-	defer func() {
-		cancel()
-		for range watcher.ResultChan() {
-		}
-	}()
-	send := func(e event) bool {
-		select {
-		case events <- e:
-			return true
-		case <-ctx.Done():
-			return false
-		}
-	}
-	send(event{kind: opened})
 	for e := range watcher.ResultChan() {
 		if e.Type == watch.Error {
-			return apierrors.FromObject(e.Object)
+			return streamError{apierrors.FromObject(e.Object)}
 		}
 		obj, err := asObject(e.Object)
 		if err != nil {
@@ -200,7 +222,9 @@ func (s *source) watch(ctx context.Context, to narrowing, from string, duration 
 				next.kind = skipped
 			}
 		}
-		if !send(next) {
+		select {
+		case events <- next:
+		case <-ctx.Done():
 			return nil
 		}
 	}
@@ -210,22 +234,11 @@ func (s *source) watch(ctx context.Context, to narrowing, from string, duration 
 // prepare places an object, hides its label and runs the user's transform. If that fails, it reports
 // the error, and returns the object as it is and false.
 func (s *source) prepare(ctx context.Context, obj client.Object) (placed, bool) {
-	prepared := placed{Object: obj}
-	if !s.whole {
-		var ok bool
-		if prepared.partition, ok = s.place(obj); !ok {
-			prepared.partition = nowhere
-		}
-		_, ok = obj.GetLabels()[s.label]
-		prepared.unlabelled = !ok
-	}
-	if s.hider != nil {
-		s.hider.Hide(obj)
-	}
+	prepared := s.place(obj)
+	s.hider.Hide(obj)
 	if s.transform == nil {
 		return prepared, true
 	}
-	value, labelled := obj.GetLabels()[s.label]
 	version := obj.GetResourceVersion()
 	item, err := s.transform(obj)
 	transformed, notObject := asObject(item)
@@ -233,10 +246,7 @@ func (s *source) prepare(ctx context.Context, obj client.Object) (placed, bool) 
 		s.onError(ctx, fmt.Errorf("transforming %s: %w", client.ObjectKeyFromObject(obj), err))
 		return prepared, false
 	}
-	// An update must keep the label, and a view goes by the resource version.
-	if labelled && transformed.GetLabels()[s.label] != value {
-		transformed.SetLabels(labels.Merge(transformed.GetLabels(), labels.Set{s.label: value}))
-	}
+	// A view goes by the resource version.
 	transformed.SetResourceVersion(version)
 	prepared.Object = transformed
 	return prepared, true

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"path"
 	"strings"
+
+	"github.com/ringshard/ringshard/internal/kube/apipath"
+	"github.com/ringshard/ringshard/internal/shard/hidelabel"
 )
 
 // narrowing is what a request must match besides the user's selectors.
@@ -19,8 +21,9 @@ type narrowingKey struct{}
 
 var errOtherNamespace = errors.New("the informer is for another namespace")
 
+// narrowed also shows the label, which the informer hides once it has placed the object.
 func narrowed(ctx context.Context, to narrowing) context.Context {
-	return context.WithValue(ctx, narrowingKey{}, to)
+	return context.WithValue(hidelabel.Showing(ctx), narrowingKey{}, to)
 }
 
 // narrowingTransport adds the selectors of narrowed to a request. List options cannot carry them:
@@ -29,12 +32,15 @@ type narrowingTransport struct {
 	next http.RoundTripper
 }
 
+// Narrowing is for rest.Config.Wrap.
+func Narrowing(next http.RoundTripper) http.RoundTripper { return narrowingTransport{next} }
+
 func (t narrowingTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	to, ok := req.Context().Value(narrowingKey{}).(narrowing)
 	if !ok {
 		return t.next.RoundTrip(req)
 	}
-	if scope := path.Dir(req.URL.Path); to.namespace != "" && path.Base(path.Dir(scope)) == "namespaces" && path.Base(scope) != to.namespace {
+	if target, _ := apipath.Parse(req.URL.Path); to.namespace != "" && target.Namespace != "" && target.Namespace != to.namespace {
 		return nil, errOtherNamespace
 	}
 	req = req.Clone(req.Context())

@@ -3,7 +3,6 @@ package shardcache
 import (
 	"maps"
 
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
@@ -11,6 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
+	"github.com/ringshard/ringshard/internal/shard/holdings"
 )
 
 // notification tells one handler of one change.
@@ -19,25 +20,6 @@ type notification func(toolscache.ResourceEventHandler)
 // DropHandler is a handler that hears of the objects whose partition has left.
 type DropHandler interface{ OnDrop(client.Object) }
 
-// UnlabelledHandler is a handler that has another for the objects that came with no partition label. It
-// could not tell them apart itself, since the label may be hidden by then.
-type UnlabelledHandler interface {
-	Unlabelled() toolscache.ResourceEventHandler
-}
-
-// sorted returns the notification for an object that is labelled or not.
-func sorted(unlabelled bool, n notification) notification {
-	if !unlabelled {
-		return n
-	}
-	return func(h toolscache.ResourceEventHandler) {
-		if sorting, ok := h.(UnlabelledHandler); ok {
-			h = sorting.Unlabelled()
-		}
-		n(h)
-	}
-}
-
 // view merges lists of some partitions, each from its own moment, with one watch of them all. It
 // does no I/O.
 type view struct {
@@ -45,10 +27,12 @@ type view struct {
 	notify func(notification)
 	// forgotten is told of each object that leaves the store, or is not taken in.
 	forgotten func(client.Object)
+	// survivor begins to find out whether an object that has vanished still exists. Its result waits for the answer.
+	survivor func(client.Object) func() client.Object
 
 	// peak is the largest size at a drop since the store was last rebuilt.
 	peak int
-	have Stays
+	have holdings.Stays
 	// partitions has the partition of each of the store's objects, but for those in common.
 	partitions map[client.Object]uint16
 	// counts has how many of those each partition has.
@@ -76,14 +60,11 @@ const (
 	Everywhere = partition.Max
 )
 
-// listing is a consistent read of some partitions.
+// listing is a consistent read of some partitions, and of the objects with no label.
 type listing struct {
 	partitions partition.Set
-	// unlabelled says that it also has the objects with no label.
-	unlabelled bool
 	// stays is what was wanted before the read began.
-	stays           *Stays
-	round           int
+	stays           *holdings.Stays
 	objects         []placed
 	resourceVersion string
 	// pageSize is 0 for one answer.
@@ -92,27 +73,10 @@ type listing struct {
 	known string
 }
 
-// after reports whether resource version a is known to be later than b.
-func after(a, b string) bool {
-	if a == "" || b == "" {
-		return false
-	}
-	order, err := resourceversion.CompareResourceVersion(a, b)
-	return err == nil && order > 0
-}
-
-// ordered reports whether a resource version can be compared with others. An aggregated API server's need not.
-func ordered(version string) bool {
-	_, err := resourceversion.CompareResourceVersion(version, version)
-	return err == nil
-}
-
-// reached reports whether resource version a is known to be b or later.
-func reached(a, b string) bool { return a == b || after(a, b) }
-
 func newView(store toolscache.Store, notify func(notification)) view {
 	return view{
 		store: store, notify: notify, forgotten: func(client.Object) {},
+		survivor:   func(client.Object) func() client.Object { return func() client.Object { return nil } },
 		partitions: map[client.Object]uint16{}, common: map[client.Object]struct{}{}, unlabelled: sets.New[client.Object](),
 	}
 }
@@ -125,7 +89,7 @@ func (v *view) cached(obj client.Object) client.Object {
 }
 
 func (v *view) put(old client.Object, now placed, gained bool) {
-	obj, wasUnlabelled := now.Object, v.unlabelled.Has(old)
+	obj := now.Object
 	utilruntime.Must(v.store.Update(obj))
 	v.unplace(old)
 	if now.unlabelled {
@@ -138,13 +102,13 @@ func (v *view) put(old client.Object, now placed, gained bool) {
 		v.counts[now.partition]++
 	}
 	if old == nil {
-		v.notify(sorted(now.unlabelled, func(h toolscache.ResourceEventHandler) { h.OnAdd(obj, gained) }))
+		v.notify(func(h toolscache.ResourceEventHandler) { h.OnAdd(obj, gained) })
 		return
 	}
 	if old.GetUID() != obj.GetUID() {
 		v.forgotten(old)
 	}
-	v.notify(sorted(wasUnlabelled && now.unlabelled, func(h toolscache.ResourceEventHandler) { h.OnUpdate(old, obj) }))
+	v.notify(func(h toolscache.ResourceEventHandler) { h.OnUpdate(old, obj) })
 }
 
 func (v *view) unplace(obj client.Object) {
@@ -162,11 +126,27 @@ func (v *view) forget(obj client.Object) {
 	v.forgotten(obj)
 }
 
-// remove takes an object out, and tells the handlers of its last state.
+// remove takes an object out, and tells the handlers of its last state. To a watch by label, an object that
+// has only gone to another partition looks deleted. That is a change, as it would be unsharded.
 func (v *view) remove(old client.Object, last any) {
-	deleted := sorted(v.unlabelled.Has(old), func(h toolscache.ResourceEventHandler) { h.OnDelete(last) })
 	v.forget(old)
-	v.notify(deleted)
+	survivor := v.survivor(old)
+	v.notify(func(h toolscache.ResourceEventHandler) {
+		if now := survivor(); now == nil {
+			h.OnDelete(last)
+		} else {
+			h.OnUpdate(old, now)
+			tellDropped(h, old)
+		}
+	})
+}
+
+func tellDropped(h toolscache.ResourceEventHandler, objects ...client.Object) {
+	if h, ok := h.(DropHandler); ok {
+		for _, obj := range objects {
+			h.OnDrop(obj)
+		}
+	}
 }
 
 // evict removes an object whose end the watch did not show.
@@ -175,8 +155,8 @@ func (v *view) evict(old client.Object) {
 }
 
 // drop removes the partitions that are no longer wanted, and reports whether there were any.
-func (v *view) drop(want *Stays) bool {
-	lost := v.have.Held().Minus(v.have.same(want))
+func (v *view) drop(want *holdings.Stays) bool {
+	lost := v.have.Partitions().Minus(v.have.Same(want))
 	if lost.Empty() {
 		return false
 	}
@@ -188,22 +168,17 @@ func (v *view) drop(want *Stays) bool {
 			dropped = append(dropped, obj)
 		}
 	}
-	v.notify(func(h toolscache.ResourceEventHandler) {
-		if h, ok := h.(DropHandler); ok {
-			for _, obj := range dropped {
-				h.OnDrop(obj)
-			}
-		}
-	})
 	for p := range lost.All() {
 		v.have[p], v.watermarks[p] = 0, ""
 	}
-	if v.have.Held().Empty() { // No watch would keep them current.
+	if v.have.Partitions().Empty() { // No watch would keep them current.
 		for obj := range v.common {
 			v.forget(obj)
+			dropped = append(dropped, obj)
 		}
 		v.watermarks[Everywhere] = ""
 	}
+	v.notify(func(h toolscache.ResourceEventHandler) { tellDropped(h, dropped...) })
 	// A map keeps the memory of its largest size. Readers wait while it is rebuilt, so that is done seldom.
 	if len(v.partitions) <= v.peak/2 {
 		v.peak, v.partitions = len(v.partitions), maps.Collect(maps.All(v.partitions))
@@ -216,7 +191,7 @@ func (v *view) drop(want *Stays) bool {
 func (v *view) newest() string {
 	newest := v.resumeAt
 	for _, version := range &v.watermarks {
-		if after(version, newest) {
+		if protocol.After(version, newest) {
 			newest = version
 		}
 	}
@@ -225,7 +200,7 @@ func (v *view) newest() string {
 
 // knowsCommon reports whether the objects that are Everywhere are known as far as the listing has them.
 func (v *view) knowsCommon(l *listing) bool {
-	return !v.have.Held().Empty() && (reached(v.resumeAt, l.resourceVersion) || reached(v.watermarks[Everywhere], l.resourceVersion))
+	return !v.have.Partitions().Empty() && (protocol.Reached(v.resumeAt, l.resourceVersion) || protocol.Reached(v.watermarks[Everywhere], l.resourceVersion))
 }
 
 // lags reports whether the watch has yet to show what became of an object that is Everywhere, and that
@@ -243,14 +218,14 @@ func (v *view) lags(l *listing) bool {
 
 // splice adds the listed partitions that are still wanted. The view must not lag, and the watch must
 // then start again.
-func (v *view) splice(l *listing, want *Stays) {
-	gained := l.partitions.Intersect(l.stays.same(want))
-	held := v.have.Held()
-	common := l.unlabelled && !v.knowsCommon(l) && !held.Union(gained).Empty()
-	if held.Empty() || after(v.resumeAt, l.resourceVersion) {
+func (v *view) splice(l *listing, want *holdings.Stays) {
+	gained := l.partitions.Intersect(l.stays.Same(want))
+	held := v.have.Partitions()
+	common := !v.knowsCommon(l) && !held.Union(gained).Empty()
+	if held.Empty() || protocol.After(v.resumeAt, l.resourceVersion) {
 		// The watch ran on during the list, and must go back for what the gained partitions missed.
 		for p := range v.watermarks {
-			if v.holds(p) && !after(v.watermarks[p], v.resumeAt) {
+			if v.holds(p) && !protocol.After(v.watermarks[p], v.resumeAt) {
 				v.watermarks[p] = v.resumeAt
 			}
 		}
@@ -268,7 +243,7 @@ func (v *view) splice(l *listing, want *Stays) {
 			continue
 		}
 		// A copy can be there already if the object's label has changed.
-		if old := v.cached(obj); old == nil || !reached(old.GetResourceVersion(), obj.GetResourceVersion()) {
+		if old := v.cached(obj); old == nil || !protocol.Reached(old.GetResourceVersion(), obj.GetResourceVersion()) {
 			v.put(old, obj, obj.partition != Everywhere || held.Empty())
 		}
 	}
@@ -276,8 +251,8 @@ func (v *view) splice(l *listing, want *Stays) {
 
 // replace makes the view equal to a listing of all that was wanted, and tells of the differences.
 // It trusts no earlier resource version: after a restore of etcd they can run backwards.
-func (v *view) replace(l *listing, want *Stays) {
-	held, listed := v.have.Held(), l.stays.same(want)
+func (v *view) replace(l *listing, want *holdings.Stays) {
+	held, listed := v.have.Partitions(), l.stays.Same(want)
 	seen := make(map[toolscache.ObjectName]bool, len(l.objects))
 	for _, obj := range l.objects {
 		if !among(listed, obj.partition) {
@@ -294,7 +269,7 @@ func (v *view) replace(l *listing, want *Stays) {
 			v.evict(old)
 		}
 	}
-	v.have, v.watermarks, v.resumeAt = Stays{}, [Everywhere + 1]string{}, l.resourceVersion
+	v.have, v.watermarks, v.resumeAt = holdings.Stays{}, [Everywhere + 1]string{}, l.resourceVersion
 	for p := range listed.All() {
 		v.have[p] = want[p]
 	}
@@ -307,7 +282,7 @@ func among(partitions partition.Set, p int) bool {
 
 func (v *view) holds(p int) bool {
 	if p == Everywhere {
-		return v.have != Stays{}
+		return v.have != holdings.Stays{}
 	}
 	return p != nowhere && v.have[p] != 0
 }
@@ -321,14 +296,14 @@ func (v *view) apply(kind watch.EventType, obj placed) {
 	}
 	old, p := v.cached(obj), obj.partition
 	switch {
-	case old != nil && reached(old.GetResourceVersion(), version):
+	case old != nil && protocol.Reached(old.GetResourceVersion(), version):
 		// A list has brought this state, or a later one.
 	case kind == watch.Deleted:
 		v.forgotten(obj)
 		if old != nil {
 			v.remove(old, obj.Object)
 		}
-	case !v.holds(p) || reached(v.watermarks[p], version):
+	case !v.holds(p) || protocol.Reached(v.watermarks[p], version):
 		// The partition is known past this event, and the object is not in it. An older copy is
 		// from before the object's label changed.
 		v.forgotten(obj)

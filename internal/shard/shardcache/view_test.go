@@ -13,6 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
+	"github.com/ringshard/ringshard/internal/shard/holdings"
 )
 
 const (
@@ -44,8 +46,8 @@ func (h history) selected(version int, partitions partition.Set) map[string]*cor
 	return objects
 }
 
-func (h history) list(partitions partition.Set, want Stays) *listing {
-	l := &listing{partitions: partitions, unlabelled: !partitions.Empty(), stays: &want, resourceVersion: strconv.Itoa(len(h))}
+func (h history) list(partitions partition.Set, want holdings.Stays) *listing {
+	l := &listing{partitions: partitions, stays: &want, resourceVersion: strconv.Itoa(len(h))}
 	objects := h.selected(len(h), partitions)
 	for _, name := range slices.Sorted(maps.Keys(objects)) {
 		l.objects = append(l.objects, place(objects[name]))
@@ -63,7 +65,7 @@ func place(obj client.Object) placed {
 // deliver gives the view the event after its resume point, as a watch with its selector would.
 func (h history) deliver(v *view) bool {
 	at, _ := strconv.Atoi(v.resumeAt)
-	held := v.have.Held()
+	held := v.have.Partitions()
 	if held.Empty() || at == len(h) {
 		return false
 	}
@@ -108,17 +110,17 @@ func TestViewFollowsAnyInterleaving(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var (
 			server   = history{{}}
-			want     Stays
+			want     holdings.Stays
 			lastID   uint64
 			inFlight *listing
 		)
 		v := newTestView(toolscache.ResourceEventHandlerFuncs{UpdateFunc: func(old, obj any) {
-			if !after(obj.(client.Object).GetResourceVersion(), old.(client.Object).GetResourceVersion()) {
+			if !protocol.After(obj.(client.Object).GetResourceVersion(), old.(client.Object).GetResourceVersion()) {
 				t.Fatalf("an update went from %v to %v", old, obj)
 			}
 		}})
 		finishList := func() {
-			for inFlight.unlabelled && v.lags(inFlight) {
+			for !inFlight.partitions.Empty() && v.lags(inFlight) {
 				if !server.deliver(v) {
 					t.Fatal("the list waits for a watch that has shown everything")
 				}
@@ -127,11 +129,11 @@ func TestViewFollowsAnyInterleaving(t *testing.T) {
 			// Fresh: nothing in a gained partition is older than the list says.
 			have := versions(stored(v))
 			for _, obj := range inFlight.objects {
-				if inFlight.stays.same(&want).Has(obj.partition) && !reached(have[obj.GetName()], obj.GetResourceVersion()) {
+				if inFlight.stays.Same(&want).Has(obj.partition) && !protocol.Reached(have[obj.GetName()], obj.GetResourceVersion()) {
 					t.Fatalf("%s is cached at %q, but was listed at %s", obj.GetName(), have[obj.GetName()], obj.GetResourceVersion())
 				}
 			}
-			if !inFlight.partitions.Intersect(inFlight.stays.same(&want)).Empty() {
+			if !inFlight.partitions.Intersect(inFlight.stays.Same(&want)).Empty() {
 				// An object with no label is as it was at the list, or later.
 				at, _ := strconv.Atoi(inFlight.resourceVersion)
 				for obj := range v.common {
@@ -166,7 +168,7 @@ func TestViewFollowsAnyInterleaving(t *testing.T) {
 			},
 			"list": func(*rapid.T) {
 				if inFlight == nil {
-					inFlight = server.list(want.Held().Minus(v.have.Held()), want)
+					inFlight = server.list(want.Partitions().Minus(v.have.Partitions()), want)
 				} else {
 					finishList()
 				}
@@ -174,7 +176,7 @@ func TestViewFollowsAnyInterleaving(t *testing.T) {
 			"expire": func(t *rapid.T) {
 				if rapid.IntRange(0, 5).Draw(t, "expired") == 0 {
 					inFlight = nil
-					v.replace(server.list(want.Held(), want), &want)
+					v.replace(server.list(want.Partitions(), want), &want)
 				}
 			},
 			"": func(t *rapid.T) {
@@ -183,8 +185,8 @@ func TestViewFollowsAnyInterleaving(t *testing.T) {
 					t.Fatalf("there are %d objects, and partitions for %d", len(objects), len(v.partitions))
 				}
 				for _, obj := range objects {
-					if p := place(obj).partition; !among(want.Held(), p) || p != Everywhere && int(v.partitions[obj]) != p {
-						t.Fatalf("%v is cached outside %v", obj, want.Held())
+					if p := place(obj).partition; !among(want.Partitions(), p) || p != Everywhere && int(v.partitions[obj]) != p {
+						t.Fatalf("%v is cached outside %v", obj, want.Partitions())
 					}
 				}
 			},
@@ -193,11 +195,11 @@ func TestViewFollowsAnyInterleaving(t *testing.T) {
 		if inFlight != nil {
 			finishList()
 		}
-		inFlight = server.list(want.Held().Minus(v.have.Held()), want)
+		inFlight = server.list(want.Partitions().Minus(v.have.Partitions()), want)
 		finishList()
 		for server.deliver(v) {
 		}
-		expected := versions(slices.Collect(maps.Values(server.selected(len(server), want.Held()))))
+		expected := versions(slices.Collect(maps.Values(server.selected(len(server), want.Partitions()))))
 		if got := versions(stored(v)); !maps.Equal(got, expected) {
 			t.Fatalf("the view ended as %v, the server as %v", got, expected)
 		}
@@ -223,7 +225,7 @@ func TestViewTellsHandlers(t *testing.T) {
 		told = nil
 	}
 
-	server, want := history{{}}, Stays{0: 1}
+	server, want := history{{}}, holdings.Stays{0: 1}
 	server.write("stays", 0)
 	server.write("moves", 1)
 	v.splice(server.list(partition.Of(0), want), &want)
@@ -245,16 +247,16 @@ func TestViewTellsHandlers(t *testing.T) {
 
 	server.write("short-lived", -1)
 	server.write("new", 0)
-	v.replace(server.list(want.Held(), want), &want)
+	v.replace(server.list(want.Partitions(), want), &want)
 	expect("list after an expired watch", "add new false", "delete short-lived")
 }
 
 func TestViewSurvivesAReaderThatEditsALabel(t *testing.T) {
-	v, server, want := newTestView(toolscache.ResourceEventHandlerFuncs{}), history{{}}, Stays{0: 1}
+	v, server, want := newTestView(toolscache.ResourceEventHandlerFuncs{}), history{{}}, holdings.Stays{0: 1}
 	server.write("edited", 0)
 	v.splice(server.list(partition.Of(0), want), &want)
 	stored(v)[0].SetLabels(nil)
-	v.drop(&Stays{})
+	v.drop(&holdings.Stays{})
 	if left := stored(v); len(left) > 0 {
 		t.Errorf("%v is left", left)
 	}

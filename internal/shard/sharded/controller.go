@@ -4,44 +4,47 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
-	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	ctrlcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/ringshard/ringshard/internal/ring/placement"
+	"github.com/ringshard/ringshard/internal/shard/caller"
 	"github.com/ringshard/ringshard/internal/shard/gate"
+	"github.com/ringshard/ringshard/internal/shard/informers"
 	"github.com/ringshard/ringshard/internal/shard/insides"
-	"github.com/ringshard/ringshard/internal/shard/shardcache"
-	"github.com/ringshard/ringshard/internal/shard/watchscope"
+	"github.com/ringshard/ringshard/internal/shard/locality"
+	"github.com/ringshard/ringshard/internal/shard/locate"
 )
 
 // controller is one of controller-runtime's, which the shard runs if it turns out to be sharded.
 type controller struct {
 	insides.Startable
 	shard *Shard
-	name  string
+	// place is where the program has added it.
+	name, place string
 	// inferred says that the ring decides whether it is sharded.
 	inferred bool
 	// late says that it, or its first source, was added after the start.
 	late    bool
 	watches func() (sources int, _ []insides.Watch, _ error)
 	// warmUp puts the gate around its queue, and starts its sources.
-	warmUp func(context.Context) error
-	// measure is the gate's, once the controller has synced.
-	measure func() (_ gate.Load, longestWait time.Duration)
+	warmUp  func(context.Context) error
 	workers int
 
 	// These are set when it is sorted. example is nil if its requests are not known to be for one kind.
@@ -51,12 +54,18 @@ type controller struct {
 	watched  []client.Object
 
 	// These are guarded by the shard's lock.
-	gated, synced bool
-	unlisted      *time.Timer
+	resolved, synced bool
+	// gate and views are set once, when its queue is made.
+	gate interface {
+		Measure() (_ gate.Load, longestWait time.Duration)
+		Reselect(namespace string)
+	}
+	views    []*watchCache
+	unlisted *time.Timer
 
 	mu sync.Mutex
 	// waiting says, by type, why an informer is not there yet.
-	waiting map[string]error
+	waiting map[schema.GroupKind]error
 }
 
 // LocalHandler marks the handler of a watch that needs only this shard's objects.
@@ -70,8 +79,8 @@ func Add[R comparable](s *Shard, r manager.Runnable, example client.Object, key 
 		return err
 	}
 	c := &controller{
-		Startable: opened.Startable, shard: s, name: opened.Name, workers: opened.Workers, inferred: example == nil, example: example,
-		watches: opened.Watches, waiting: map[string]error{},
+		Startable: opened.Startable, shard: s, name: opened.Name, place: caller.Here(), workers: opened.Workers, inferred: example == nil, example: example,
+		watches: opened.Watches, waiting: map[schema.GroupKind]error{},
 	}
 	c.warmUp = func(ctx context.Context) error { return warmUp(ctx, c, opened, key) }
 	s.mu.Lock()
@@ -84,27 +93,33 @@ func Add[R comparable](s *Shard, r manager.Runnable, example client.Object, key 
 	return nil
 }
 
-// ownWatch returns the index of the watch that makes a request for each of the controller's objects.
-// That is how they are replayed, so a controller with plain requests is given one if it has none.
+// ownWatch returns the index of the watch through which the gate hears of the controller's objects: that of For
+// or, with typed requests, the first of the kind. A controller that has none is given one.
 func ownWatch[R comparable](c *controller, opened *insides.Controller[R]) (int, []insides.Watch, error) {
+	s := c.shard
 	_, watches, err := opened.Watches()
-	plain, isPlain := c.Startable.(interface{ Watch(source.Source) error })
+	plain := reflect.TypeFor[R]() == reflect.TypeFor[reconcile.Request]()
 	own := slices.IndexFunc(watches, func(w insides.Watch) bool {
-		gvk, _ := apiutil.GVKForObject(w.Type, c.shard.router.Scheme)
-		return gvk.GroupKind() == c.kind && *w.Cache == c.shard.Cache() && (!isPlain || w.EnqueuesItsObject())
+		gvk, _ := apiutil.GVKForObject(w.Type, s.mgr.GetScheme())
+		return gvk.GroupKind() == c.kind && s.ownsCache(w) && (!plain || w.EnqueuesItsObject())
 	})
-	switch {
-	case err != nil || own >= 0:
+	if err != nil || own >= 0 {
 		return own, watches, err
-	case !isPlain:
-		return 0, nil, fmt.Errorf("controller %q has no watch of %s on the manager's cache: a shard needs one to make the requests for the objects that it gains", c.name, c.kind)
 	}
-	gained := predicate.NewPredicateFuncs(func(client.Object) bool { return false })
-	gained.CreateFunc = func(e event.CreateEvent) bool { return e.IsInInitialList }
-	if err := plain.Watch(source.Kind(c.shard.Cache(), c.example, &handler.EnqueueRequestForObject{}, gained)); err != nil {
+	var gained handler.TypedFuncs[client.Object, R]
+	if plain && s.share != nil {
+		// Its handlers may list only this shard's objects, and so have made no request for those that it gains.
+		gained.CreateFunc = func(_ context.Context, e event.CreateEvent, q workqueue.TypedRateLimitingInterface[R]) {
+			if e.IsInInitialList {
+				q.Add(any(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(e.Object)}).(R))
+			}
+		}
+	}
+	if err := c.Startable.(ctrlcontroller.TypedController[R]).Watch(source.TypedKind(s.mgr.GetCache(), c.example, gained)); err != nil {
 		return 0, nil, err
 	}
-	return ownWatch(c, opened)
+	_, watches, err = opened.Watches()
+	return len(watches) - 1, watches, err
 }
 
 func warmUp[R comparable](ctx context.Context, c *controller, opened *insides.Controller[R], keyOf func(R) client.ObjectKey) error {
@@ -113,44 +128,49 @@ func warmUp[R comparable](ctx context.Context, c *controller, opened *insides.Co
 	if err != nil {
 		return err
 	}
-	key, err := shardcache.KeyOf(watches[own].Type, s.router.Scheme)
+	key, err := informers.KeyOf(watches[own].Type, s.mgr.GetScheme())
 	if err != nil {
 		return err
 	}
+	s.mu.Lock()
+	replaysItself := s.replaysItself
+	s.mu.Unlock()
 	g := gate.New(gate.Options[R]{
-		Ring: s.identity.Ring, Holdings: s.holdings, Objects: objects{s, key}, Reconciler: *opened.Do,
-		Key: keyOf, Writable: s.member.Writable, Context: c.context,
+		Ring: s.identity.Ring, Name: c.name, Holdings: s.holdings, Objects: locate.Objects{Locator: s.locator, Key: key},
+		Reconciler: *opened.Do, Key: keyOf, Writable: s.member.Writable, ReplaysItself: replaysItself, Context: c.context,
 	})
-	c.measure = g.Measure
+	var views []*watchCache
+	for i, w := range watches {
+		role := gate.Other
+		if i == own {
+			if role = gate.Own; w.EnqueuesItsObject() {
+				role = gate.For
+			}
+		}
+		gated, view := g.Source(role), c.watchThrough(w)
+		opened.Wrap(w.Index, func(kind source.TypedSyncingSource[R]) source.TypedSource[R] { return gatedSource[R]{kind, gated} })
+		view.wrap, view.waited, views = gated.Handler, gated.Waited, append(views, view)
+		if _, local := w.Handler.Interface().(LocalHandler); view.shared {
+			view.local, view.owned = local || i == own, w.EnqueuesController(key.GroupVersionKind)
+		}
+	}
 	newQueue := *opened.NewQueue
 	*opened.Do, *opened.EnableWarmup = g, new(true)
 	*opened.NewQueue = func(name string, limiter workqueue.TypedRateLimiter[R]) workqueue.TypedRateLimitingInterface[R] {
-		return g.Queue(name, newQueue(name, limiter))
-	}
-	for i, w := range watches {
-		if *w.Cache != s.Cache() {
-			continue
-		}
-		view := &watchCache{Router: s.router, controller: c, wrap: g.Replaying}
-		switch _, local := w.Handler.Interface().(LocalHandler); {
-		case i == own:
-			view.wrap = func(h toolscache.ResourceEventHandler) toolscache.ResourceEventHandler {
-				return g.Replaying(g.Tracking(h))
-			}
-		case local:
-		case w.EnqueuesController(key.GroupVersionKind):
-			view.watch.Owner = c.kind
-		default:
-			view.watch.Everything, view.wrap = true, nil
-		}
-		*w.Cache = view
+		queue := g.Queue(newQueue(name, limiter))
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		c.gate, c.views = g, views
+		return queue
 	}
 	if opened.HasChannel() {
 		s.log.Info("A sharded controller has a channel as a source. Each shard keeps only its own requests, so what feeds it must run on every replica", "controller", c.name)
 	}
-	s.router.Reconciles(c.kind)
 	defer g.Started()
-	return c.Warmup(ctx)
+	if err := c.Warmup(ctx); err != nil || ctx.Err() != nil || len(s.informers.Of(key)) > 0 {
+		return err
+	}
+	return fmt.Errorf("the manager's NewCache cannot be honoured: its informer of %s is neither made by cache.New nor by the NewInformer of its options", c.kind)
 }
 
 func (c *controller) run(ctx context.Context) error {
@@ -160,10 +180,10 @@ func (c *controller) run(ctx context.Context) error {
 	defer stopWaking()
 	go wait.UntilWithContext(warming, func(context.Context) { s.member.Wake() }, time.Second)
 
-	if err := wait.PollUntilContextCancel(ctx, 250*time.Millisecond, true, c.resolved); err != nil {
+	if err := wait.PollUntilContextCancel(ctx, 250*time.Millisecond, true, c.inLayout); err != nil {
 		return err
 	}
-	ctx = watchscope.Sharded(watchscope.Everything(ctx))
+	ctx = locality.With(ctx, locality.Local{Kind: c.kind})
 	if err := c.warmUp(ctx); err != nil {
 		return err
 	}
@@ -176,47 +196,30 @@ func (c *controller) run(ctx context.Context) error {
 	return c.Start(ctx)
 }
 
-// resolved reports whether the layout has the controller's kind, whose CRD may be newer than that.
-func (c *controller) resolved(context.Context) (bool, error) {
+// inLayout reports whether the layout has the controller's kind, whose CRD may be newer than that.
+func (c *controller) inLayout(context.Context) (bool, error) {
 	s := c.shard
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c.gated = s.inUse != nil && s.inUse.Main(c.kind) != nil
-	if !c.gated && s.inUse != nil && s.inUse.Lists(c.resource) {
+	c.resolved = s.inUse != nil && s.inUse.Main(c.kind) != nil
+	if !c.resolved && s.inUse != nil && s.inUse.Lists(c.resource) {
 		s.layouts.Refresh()
 	}
-	return c.gated, nil
-}
-
-type reconcileKey struct{}
-
-// reconciling is in the context of a reconcile.
-type reconciling struct {
-	controller string
-	// namespace is that of the object, or the object itself. The ring thus selects it.
-	namespace string
-}
-
-func reconcilingOf(ctx context.Context) reconciling {
-	r, _ := ctx.Value(reconcileKey{}).(reconciling)
-	return r
+	return c.resolved, nil
 }
 
 // context prepares the context of a reconcile.
 func (c *controller) context(ctx context.Context, key client.ObjectKey) context.Context {
-	if !watchscope.IsSharded(ctx) { // That of ObjectLeft does not come from the controller.
-		ctx = watchscope.Sharded(logr.NewContext(ctx, c.GetLogger()))
-	}
-	if c.shard.election == nil {
-		ctx = watchscope.Local(ctx)
+	if _, err := logr.FromContext(ctx); err != nil { // That of ObjectLeft does not come from the controller.
+		ctx = logr.NewContext(ctx, c.GetLogger())
 	}
 	if c.kind == placement.NamespaceKind {
 		key.Namespace = key.Name
 	}
-	return context.WithValue(ctx, reconcileKey{}, reconciling{controller: c.name, namespace: key.Namespace})
+	return locality.With(ctx, locality.Local{Namespace: key.Namespace})
 }
 
-func (c *controller) setWaiting(kind string, reason error) {
+func (c *controller) setWaiting(kind schema.GroupKind, reason error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.waiting[kind] = reason; reason == nil {
@@ -230,5 +233,5 @@ func (c *controller) problem() error {
 	if len(c.waiting) == 0 {
 		return nil
 	}
-	return c.waiting[slices.Min(slices.Collect(maps.Keys(c.waiting)))]
+	return c.waiting[slices.MinFunc(slices.Collect(maps.Keys(c.waiting)), func(a, b schema.GroupKind) int { return strings.Compare(a.String(), b.String()) })]
 }

@@ -9,12 +9,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
+	"github.com/ringshard/ringshard/internal/shard/background"
 	"github.com/ringshard/ringshard/internal/shard/layout"
 )
 
@@ -41,8 +43,9 @@ func (s *Shard) runControllers(ctx context.Context) {
 	var running sync.WaitGroup
 	run := func(c *controller, sorted bool) {
 		running.Go(func() {
+			background.Manager.Apply() // A reconcile may have added it.
 			if sorted || c.awaitSources(ctx) && s.sort(c) {
-				if err := c.run(ctx); ctx.Err() == nil {
+				if err := c.run(ctx); err != nil && ctx.Err() == nil {
 					s.fail(err)
 				}
 			}
@@ -61,11 +64,16 @@ func (s *Shard) runControllers(ctx context.Context) {
 		}
 	}
 	s.mu.Lock()
-	if s.sorted = true; s.election != nil {
-		s.election.sorted(slices.DeleteFunc(slices.Clone(s.singletons), func(c *controller) bool { return c.late }))
+	names := sets.New[string]()
+	for _, c := range s.singletons {
+		if !c.late {
+			names.Insert(c.name)
+		}
 	}
 	s.mu.Unlock()
-	close(s.rights.sorted)
+	s.election.Begin(names)
+	close(s.sorted)
+	s.member.Wake()
 
 	<-ctx.Done()
 	s.mu.Lock()
@@ -88,11 +96,11 @@ func (c *controller) awaitSources(ctx context.Context) bool {
 // sort reports whether the controller is sharded. If not, it gives it to the manager.
 func (s *Shard) sort(c *controller) bool {
 	_, watches, err := c.watches()
-	if c.example == nil && len(watches) > 0 && watches[0].EnqueuesItsObject() && *watches[0].Cache == s.Cache() {
+	if c.example == nil && len(watches) > 0 && watches[0].EnqueuesItsObject() && s.ownsCache(watches[0]) {
 		c.example = watches[0].Type
 	}
 	for _, w := range watches {
-		if *w.Cache == s.Cache() {
+		if s.ownsCache(w) {
 			c.watched = append(c.watched, w.Type)
 		}
 	}
@@ -114,6 +122,9 @@ func (s *Shard) sort(c *controller) bool {
 	s.mu.Unlock()
 	if !sharded {
 		s.log.Info("A controller is not for a main resource of the ring, so it is not sharded", "controller", c.name)
+		for _, w := range watches {
+			c.watchThrough(w)
+		}
 		if err := s.addUnsharded(c.Startable); err != nil {
 			s.log.Info("A controller was added too late to run", "controller", c.name, "reason", err.Error())
 		}
@@ -123,7 +134,7 @@ func (s *Shard) sort(c *controller) bool {
 
 // identify guesses the resource of a kind that is not installed yet.
 func (s *Shard) identify(obj client.Object) (schema.GroupKind, schema.GroupResource, error) {
-	gvk, err := apiutil.GVKForObject(obj, s.router.Scheme)
+	gvk, err := apiutil.GVKForObject(obj, s.mgr.GetScheme())
 	if err != nil {
 		return schema.GroupKind{}, schema.GroupResource{}, err
 	}
@@ -131,7 +142,7 @@ func (s *Shard) identify(obj client.Object) (schema.GroupKind, schema.GroupResou
 		return kind.GroupKind, kind.Resource.GroupResource(), nil
 	}
 	resource, _ := meta.UnsafeGuessKindToResource(gvk)
-	if mapping, err := s.router.Mapper.RESTMapping(gvk.GroupKind(), gvk.Version); err == nil {
+	if mapping, err := s.mgr.GetRESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version); err == nil {
 		resource = mapping.Resource
 	}
 	return gvk.GroupKind(), resource.GroupResource(), nil
@@ -140,7 +151,6 @@ func (s *Shard) identify(obj client.Object) (schema.GroupKind, schema.GroupResou
 // checkSortingLocked stops the manager once the ring has changed so that a controller must run the
 // other way. controller-runtime cannot start a controller twice.
 func (s *Shard) checkSortingLocked(ring *layout.Layout) {
-	const restart = "so this process stops, to be started again"
 	for _, c := range s.singletons {
 		if c.example != nil && ring.Lists(c.resource) {
 			s.fail(fmt.Errorf("ring %q now has %s as a main resource, %s with controller %q sharded", ring.Name, c.resource, restart, c.name))
@@ -159,6 +169,25 @@ func (s *Shard) checkSortingLocked(ring *layout.Layout) {
 			})
 		}
 	}
+}
+
+// gated returns the controllers that have their gate.
+func (s *Shard) gated() []*controller {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(s.controllers), func(c *controller) bool { return c.gate == nil })
+}
+
+// unsynced returns the types that are watched by controllers which have not synced.
+func (s *Shard) unsynced() (types []client.Object) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.controllers {
+		if !c.synced && !c.late {
+			types = append(types, c.watched...)
+		}
+	}
+	return types
 }
 
 // countServedLocked works out what to report.

@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
+	"time"
 
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/client-go/transport"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -18,17 +17,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/ringshard/ringshard/internal/shard/background"
+	"github.com/ringshard/ringshard/internal/shard/caller"
 	"github.com/ringshard/ringshard/internal/shard/hidelabel"
+	"github.com/ringshard/ringshard/internal/shard/informers"
 	"github.com/ringshard/ringshard/internal/shard/insides"
 	"github.com/ringshard/ringshard/internal/shard/membership"
-	"github.com/ringshard/ringshard/internal/shard/router"
 	"github.com/ringshard/ringshard/internal/shard/shardcache"
 )
 
-// Hiding returns a copy of config whose clients do not see the partition label, and sets the same for
-// the HTTP clients that opts bring. below wraps the transport underneath.
-func Hiding(config *rest.Config, opts *manager.Options, hider *hidelabel.Hider, below transport.WrapperFunc) *rest.Config {
-	wrap := transport.Wrappers(below, hider.Wrap)
+// Wrapping returns a copy of config whose transport is wrapped, and does the same to the HTTP clients that opts bring.
+func Wrapping(config *rest.Config, opts *manager.Options, wrap transport.WrapperFunc) *rest.Config {
 	opts.Cache.HTTPClient, opts.Client.HTTPClient = wrapped(opts.Cache.HTTPClient, wrap), wrapped(opts.Client.HTTPClient, wrap)
 	config = rest.CopyConfig(config)
 	config.Wrap(wrap)
@@ -51,85 +50,47 @@ type shardManager struct {
 	shard *Shard
 }
 
-// NewManager returns a manager whose only cache and client are a shard's. identity must be complete.
-func NewManager(config *rest.Config, opts manager.Options, identity membership.Options) (manager.Manager, *Shard, error) {
-	if err := refuseOptions(opts); err != nil {
-		return nil, nil, err
+// NewManager returns a manager that is a shard. identity must be complete.
+func NewManager(config *rest.Config, opts manager.Options, identity membership.Options) (manager.Manager, error) {
+	if err := errors.Join(insides.Check(), informers.Check()); err != nil {
+		return nil, err
 	}
 	if opts.Logger.GetSink() == nil {
 		opts.Logger = logf.Log
 	}
-	identity.Locked = true
-	s, err := newShard(config, identity, opts.Logger)
+	hider := &hidelabel.Hider{}
+	s, err := newShard(config, identity, hider, &opts)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	s.hider = &hidelabel.Hider{}
-	if s.election, err = newElection(s, &opts); err != nil {
-		return nil, nil, err
+	s.useCache(&opts)
+	base := opts.BaseContext
+	if base == nil {
+		base = context.Background
 	}
-	// The shard's own informers must see the label.
-	plain := opts.Cache.HTTPClient
-	if plain == nil {
-		named := rest.CopyConfig(config)
-		named.UserAgent = cmp.Or(named.UserAgent, rest.DefaultKubernetesUserAgent())
-		if plain, err = rest.HTTPClientFor(named); err != nil {
-			return nil, nil, err
-		}
+	opts.BaseContext = func() context.Context {
+		ctx, cancel := context.WithCancel(base())
+		context.AfterFunc(s.abandoned, cancel)
+		return ctx
 	}
-
-	newCache, newClient := opts.NewCache, opts.NewClient
-	opts.NewCache = func(hiding *rest.Config, complete cache.Options) (_ cache.Cache, err error) {
-		routed := router.Options{ByContext: true, FailOnMissingInformer: complete.ReaderFailOnMissingInformer}
-		complete.ReaderFailOnMissingInformer = false
-		own := complete
-		own.HTTPClient = plain
-		if err := s.makeCaches(shardcache.Options{Config: config, Cache: own, NewCache: newCache}, routed); err != nil {
+	if c := opts.Client.Cache; c != nil {
+		opts.Client.Cache = new(*c) // The manager puts its cache there.
+		if err := s.follow(c.Reader, informers.Cache{Extra: true}); err != nil {
 			return nil, err
 		}
-		// Last, for a NewCache that keeps what it has made.
-		if newCache == nil {
-			newCache = cache.New
-		}
-		s.router.Complete, err = newCache(hiding, complete)
-		return s.router, err
 	}
-	if newClient == nil {
-		newClient = client.New
+	config = Wrapping(config, &opts, transport.Wrappers(s.fence.Wrap, hider.Wrap, shardcache.Narrowing))
+	if s.mgr, err = manager.New(config, opts); err != nil {
+		return nil, err
 	}
-	opts.NewClient = func(config *rest.Config, opts client.Options) (client.Client, error) {
-		c, err := newClient(config, opts)
-		return &labellingClient{Client: c, shard: s}, err
-	}
-	if opts.Client.Cache != nil {
-		opts.Client.Cache = new(*opts.Client.Cache) // The manager puts its cache there.
-	}
-	mgr, err := manager.New(Hiding(config, &opts, s.hider, s.Fence), opts)
-	if err != nil {
-		return nil, nil, err
-	}
-	return shardManager{mgr, s}, s, s.attach(mgr)
+	s.made = time.Now()
+	return shardManager{s.mgr, s}, errors.Join(s.mgr.AddReadyzCheck("shard-"+identity.Ring, s.ready), s.mgr.Add(foundation{s}), s.mgr.Add(s))
 }
 
-// refuseOptions names what a shard cannot honour.
-func refuseOptions(opts manager.Options) error {
-	refusals := []error{insides.Check()}
-	refuse := func(set bool, name, why string) {
-		if set {
-			refusals = append(refusals, fmt.Errorf("the manager's option %s cannot be honoured on a shard, so leave it unset: %s", name, why))
-		}
-	}
-	refuse(opts.Cache.NewInformer != nil, "Cache.NewInformer", "a shard brings its own informers")
-	if c := opts.Client.Cache; c != nil {
-		refuse(c.Reader != nil, "Client.Cache.Reader", "another reader may not have what an object's last owner wrote")
-		refuse(ptr.Deref(*insides.ReadYourWrites(c), false), "Client.Cache.EnableReadYourWritesConsistency",
-			"a shard's cache never sees a write to another shard's object")
-	}
-	if lock := opts.LeaderElectionResourceLockInterface; opts.LeaderElection && lock != nil {
-		_, isLease := lock.(*resourcelock.LeaseLock)
-		refuse(!isLease, "LeaderElectionResourceLockInterface", "shards can share only a *resourcelock.LeaseLock")
-	}
-	return errors.Join(refusals...)
+// Of returns the shard of a manager from NewManager, or nil for any other.
+func Of(mgr manager.Manager) *Shard {
+	m, _ := mgr.(shardManager)
+	return m.shard
 }
 
 func (m shardManager) Add(r manager.Runnable) error {
@@ -148,19 +109,26 @@ func (m shardManager) Add(r manager.Runnable) error {
 			s.mu.Unlock()
 		}
 	}
-	return m.shard.addUnsharded(r)
+	reader, _ := r.(client.Reader)
+	if cluster, ok := r.(interface{ GetCache() cache.Cache }); ok {
+		reader = cluster.GetCache()
+	}
+	return errors.Join(m.shard.follow(reader, informers.Cache{Extra: true}), m.shard.addUnsharded(r))
 }
 
-// Start returns as soon as the lock is lost, so that the process ends before a leader starts.
+// Start returns as soon as the shard is abandoned, so that the process ends before another takes over.
 func (m shardManager) Start(ctx context.Context) error {
 	m.shard.markStarted()
 	ended := make(chan error, 1)
-	go func() { ended <- m.Manager.Start(ctx) }()
+	go func() {
+		background.Manager.Apply()
+		ended <- m.Manager.Start(ctx)
+	}()
 	select {
 	case err := <-ended:
-		return err
-	case <-m.shard.election.abandoned.Done():
-		return errLockLost
+		return cmp.Or(context.Cause(m.shard.abandoned), err)
+	case <-m.shard.abandoned.Done():
+		return context.Cause(m.shard.abandoned)
 	}
 }
 
@@ -174,15 +142,15 @@ func needsLeader(r manager.Runnable) bool {
 
 func (s *Shard) addUnsharded(r manager.Runnable) error {
 	if needsLeader(r) {
-		s.election.singletons.Need()
+		s.election.Need()
 	}
 	return s.mgr.Add(r)
 }
 
 func (m shardManager) Elected() <-chan struct{} {
-	m.shard.election.asked.Do(func() {
-		m.shard.log.Info("The program waits for Elected, which happens on one shard only", "caller", router.Caller())
+	m.shard.askedElected.Do(func() {
+		m.shard.log.Info("The program waits for Elected, which happens on one shard only", "caller", caller.Here())
 	})
-	m.shard.election.singletons.Need()
+	m.shard.election.Need()
 	return m.Manager.Elected()
 }

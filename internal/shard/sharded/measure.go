@@ -2,16 +2,36 @@ package sharded
 
 import (
 	"context"
-	"slices"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
-// measure keeps the health and the load that go out with the Lease's renewals up to date, until ctx ends.
+var cachedObjects = prometheus.NewGaugeVec(prometheus.GaugeOpts{
+	Name: "ringshard_shard_cached_objects",
+	Help: "Objects of the ring's resources in this shard's cache.",
+}, []string{"ring", "kind"})
+
+func init() { metrics.Registry.MustRegister(cachedObjects) }
+
+// measure keeps what goes out with the Lease's renewals up to date, until ctx ends.
 func (s *Shard) measure(ctx context.Context) {
 	ticks := time.Tick(protocol.RenewAfter(s.identity.LeaseDuration))
+	var sizes map[schema.GroupKind]int
+	// Several shards of one ring can share a process, and so a gauge.
+	count := func(sign float64) (objects int64) {
+		for kind, size := range sizes {
+			cachedObjects.WithLabelValues(s.identity.Ring, kind.String()).Add(sign * float64(size))
+			objects += int64(size)
+		}
+		return objects
+	}
+	defer count(-1)
 	for began, wasOpen := time.Now(), (partition.Set{}); ; {
 		select {
 		case <-ctx.Done():
@@ -22,22 +42,27 @@ func (s *Shard) measure(ctx context.Context) {
 		health, load := s.sample(now.Sub(began), open.Intersect(wasOpen))
 		load.Sample = now.UnixMilli()
 		began, wasOpen = now, open
+		counted := s.informers.Sizes(s.inRing)
+		count(-1)
+		sizes = counted
+		cached := protocol.Cached{Objects: count(1)}
+		if s.share != nil {
+			cached.Whole = s.share.Widened()
+		}
 		s.mu.Lock()
-		s.health, s.load = health, load
+		s.health, s.load, s.cached = health, load, cached
 		s.mu.Unlock()
 	}
 }
 
 func (s *Shard) sample(period time.Duration, open partition.Set) (health protocol.Health, load protocol.Load) {
-	share, whole := s.router.Share, s.router.Whole
-	health.Cache, health.Queue = share.Behind().OrLonger(whole.Behind()), share.Unhandled().OrLonger(whole.Unhandled())
-
-	s.mu.Lock()
-	working := slices.DeleteFunc(slices.Clone(s.controllers), func(c *controller) bool { return !c.synced })
-	s.mu.Unlock()
+	health.Cache = s.informers.Behind(s.inRing)
 	var busy [partition.Max]float64
-	for _, c := range working {
-		own, waited := c.measure()
+	for _, c := range s.gated() {
+		for _, w := range c.views {
+			health.Queue = health.Queue.OrLonger(protocol.NewDelay(w.waited(s.informers.Latest(w.kind())), "an event handler for "+w.kind().String()))
+		}
+		own, waited := c.gate.Measure()
 		health.Queue = health.Queue.OrLonger(protocol.NewDelay(waited, "controller "+c.name))
 		for p, took := range &own.Busy {
 			busy[p] += float64(took) / float64(period)
@@ -46,19 +71,15 @@ func (s *Shard) sample(period time.Duration, open partition.Set) (health protoco
 		// The workers of a client-go program are its own, and show only as they work.
 		load.Workers += int32(max(c.workers, own.Peak))
 	}
-	objects := share.Objects()
+	var objects [partition.Max]int
+	if s.share != nil {
+		objects = s.share.Objects()
+	}
+	// Where a partition costs no memory, the sharder still needs to know that it is not empty.
+	for p := range s.holdings.Worked().All() {
+		objects[p] = max(objects[p], 1)
+	}
 	load.Partitions, load.Objects = open, protocol.NumbersOf(open, func(p int) uint64 { return uint64(objects[p]) })
 	load.SetBusy(&busy)
 	return health, load
-}
-
-func (e *election) leadership() protocol.Leadership {
-	switch {
-	case e == nil, !e.singletons.Needed():
-		return ""
-	case e.singletons.Elected():
-		return protocol.Elected
-	default:
-		return protocol.Candidate
-	}
 }

@@ -22,18 +22,18 @@ var unconverted = regexp.MustCompile(`conversion webhook for|storage is \(re\)in
 // webhooks, and may then be unable to serve the very list or Lease that the shard waits for. So a
 // program with webhooks fails only for a mistake in its set-up, which must stop its rollout.
 func (s *Shard) ready(*http.Request) error {
-	rights := s.rights.verdict.Load()
-	if rights != nil && rights.lacking != nil {
-		return rights.lacking
+	asked, lacking := s.rights.Lacking()
+	if lacking != nil {
+		return lacking
 	}
-	waiting := cmp.Or(s.member.Ready(), s.cacheProblem())
+	waiting := cmp.Or(s.member.Ready(), s.informers.Problem(s.inRing, false))
 	if waiting == nil || !s.webhooks.Load() && !unconverted.MatchString(waiting.Error()) || time.Since(s.made) < joinTime {
 		return waiting
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Without a verdict the shard has not started, since the manager waits for a cache.
-	if rights != nil && s.grant.Ring == nil || slices.ContainsFunc(s.controllers, func(c *controller) bool { return !c.gated && !c.late }) {
+	if asked && s.grant.Ring == nil || slices.ContainsFunc(s.controllers, func(c *controller) bool { return !c.resolved && !c.late }) {
 		return waiting
 	}
 	return nil

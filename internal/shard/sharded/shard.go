@@ -2,9 +2,7 @@
 package sharded
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -12,6 +10,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -21,38 +20,49 @@ import (
 	"github.com/ringshard/ringshard/internal/kube/ringlookup"
 	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
+	"github.com/ringshard/ringshard/internal/shard/election"
+	"github.com/ringshard/ringshard/internal/shard/fence"
 	"github.com/ringshard/ringshard/internal/shard/hidelabel"
 	"github.com/ringshard/ringshard/internal/shard/holdings"
+	"github.com/ringshard/ringshard/internal/shard/informers"
 	"github.com/ringshard/ringshard/internal/shard/layout"
+	"github.com/ringshard/ringshard/internal/shard/locate"
 	"github.com/ringshard/ringshard/internal/shard/membership"
-	"github.com/ringshard/ringshard/internal/shard/router"
+	"github.com/ringshard/ringshard/internal/shard/rights"
 	"github.com/ringshard/ringshard/internal/shard/shardcache"
 )
 
 // Shard runs sharded controllers for as long as its membership lasts.
 type Shard struct {
-	// StepObjects is lowered by tests.
-	StepObjects float64
-
 	identity membership.Options
-	log      logr.Logger
-	mgr      manager.Manager
-	member   *membership.Member
-	layouts  *layout.Source
-	router   *router.Router
-	holdings *holdings.Holdings
-	// hider and election are nil for a shard beside the manager, and set for one that is the manager.
-	hider     *hidelabel.Hider
-	election  *election
-	selection *selection
-	written   written
-	unsafe    unsafeReads
-	rights    *rightsCheck
+	// host is the API server's.
+	host      string
+	log       logr.Logger
+	mgr       manager.Manager
+	member    *membership.Member
+	election  *election.Election
+	rights    *rights.Check
+	layouts   *layout.Source
+	holdings  *holdings.Holdings
+	fence     *fence.Fence
+	locator   *locate.Locator
+	informers *informers.Set
+	// programCache is what the program's NewCache has made. share is around it, or nil in a Whole ring.
+	programCache cache.Cache
+	share        *shardcache.Cache
+
+	askedElected sync.Once
 	// webhooks says that the program serves some, and made is when the shard was.
 	webhooks atomic.Bool
 	made     time.Time
-	// failure takes a reason to stop the manager.
-	failure chan error
+	// fail makes the shard drain, and then stops the manager with that error.
+	fail   context.CancelCauseFunc
+	failed context.Context
+	// abandon ends abandoned, and with it every runnable of the manager at once.
+	abandon   context.CancelCauseFunc
+	abandoned context.Context
+	// sorted is closed once the controllers from before the start are among the two lists below.
+	sorted chan struct{}
 
 	// mu guards the fields below. The lock of the holdings is taken under it.
 	mu    sync.Mutex
@@ -62,112 +72,112 @@ type Shard struct {
 	serves  protocol.Serves
 	health  protocol.Health
 	load    protocol.Load
+	cached  protocol.Cached
 	started bool
+	// replaysItself says that the program makes the requests for what the shard gains.
+	replaysItself bool
 	// added are the controllers that wait for the first layout. launch takes its place then.
-	added  []*controller
-	launch func(*controller)
-	// sorted says that the controllers from before the start are among the two below.
-	sorted                  bool
+	added                   []*controller
+	launch                  func(*controller)
 	controllers, singletons []*controller
 }
 
-func newShard(config *rest.Config, identity membership.Options, log logr.Logger) (*Shard, error) {
-	log = log.WithName("shard")
-	s := &Shard{StepObjects: stepObjects, identity: identity, log: log.WithValues("ring", identity.Ring, "shard", identity.Name), failure: make(chan error, 1)}
-	identity.Whole = true
+// newShard changes opts so that the manager elects its leader among the shards.
+func newShard(config *rest.Config, identity membership.Options, hider *hidelabel.Hider, opts *manager.Options) (_ *Shard, err error) {
+	log := opts.Logger.WithName("shard")
+	identity.Locked, identity.Whole, identity.Offers = true, true, true
+	s := &Shard{
+		identity: identity, host: config.Host, log: log.WithValues("ring", identity.Ring, "shard", identity.Name),
+		sorted: make(chan struct{}),
+	}
+	s.failed, s.fail = context.WithCancelCause(context.Background())
+	s.abandoned, s.abandon = context.WithCancelCause(context.Background())
+	if s.member, err = membership.New(config, identity, workload{s}, log); err != nil {
+		return nil, err
+	}
+	if s.election, err = election.New(identity, s.member, opts); err != nil {
+		return nil, err
+	}
+	if s.rights, err = rights.New(config); err != nil {
+		return nil, err
+	}
 	discoverer, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
 		return nil, err
 	}
-	s.layouts = layout.NewSource(ringlookup.Lookup{Discovery: discoverer.RESTClient()}, s.log)
-	if s.rights, err = newRightsCheck(config); err != nil {
-		return nil, err
+	s.chooseMode(ringlookup.Lookup{Discovery: discoverer.RESTClient()}, hider)
+
+	s.informers = &informers.Set{Recovered: s.member.Wake}
+	s.locator = &locate.Locator{Layouts: s.layouts, Informers: s.informers, Share: s.share}
+	parts := holdings.Options{Identity: identity, CatchUp: s.informers.CatchUp, Changed: s.member.Wake, Abandon: s.abandon, Log: s.log}
+	if s.share != nil {
+		parts.Share = s.share
 	}
-	s.member, err = membership.New(config, identity, workload{s}, log)
-	return s, err
-}
-
-// makeCaches fills in the shard's own parts of both options.
-func (s *Shard) makeCaches(own shardcache.Options, routed router.Options) (err error) {
-	own.Ring, own.Owner, own.Hider = s.identity.Ring, workload{s}, s.hider
-	if routed.Share, err = shardcache.New(own); err != nil {
-		return err
+	s.holdings = holdings.New(parts)
+	s.fence = &fence.Fence{
+		Member: s.member, Holdings: s.holdings, ListTimeout: identity.DrainTimeout / 2,
+		Deposed: func() bool { return s.abandoned.Err() != nil || s.election.Deposed() },
 	}
-	if routed.Whole, err = shardcache.NewWhole(own); err != nil {
-		return err
+	return s, nil
+}
+
+// SetStepObjects is for tests, before the start.
+func (s *Shard) SetStepObjects(objects float64) {
+	if s.share != nil {
+		s.share.StepObjects = objects
 	}
-	s.holdings = holdings.New(s.identity.Ring, bothCaches{routed.Share, routed.Whole}, s.member.Wake, s.log)
-	routed.Scheme, routed.Mapper, routed.Layouts, routed.Log = own.Cache.Scheme, own.Cache.Mapper, s.layouts, s.log
-	routed.Held = func() partition.Set { return s.holdings.State().Held }
-	routed.Listed = s.checkList
-	s.router = router.New(routed)
-	s.selection, err = newSelection(s, own.Config, own.Cache)
-	return err
 }
-
-// bothCaches loads partitions in both modes. The cache of the other mode has no informer, and is done at once.
-type bothCaches struct {
-	share *shardcache.Cache
-	whole *shardcache.Whole
-}
-
-func (c bothCaches) Want(want *shardcache.Stays) { c.share.Want(want); c.whole.Want(want) }
-func (c bothCaches) Loaded() partition.Set       { return c.share.Loaded().Intersect(c.whole.Loaded()) }
-
-func (s *Shard) attach(mgr manager.Manager) error {
-	s.mgr, s.made = mgr, time.Now()
-	if e := s.election; e != nil && e.lease.Client == s.member.Leases() {
-		s.rights.leader = client.ObjectKey{Namespace: e.lease.LeaseMeta.Namespace, Name: e.lease.LeaseMeta.Name}
-	}
-	return errors.Join(
-		mgr.AddReadyzCheck("shard-"+s.identity.Ring, s.ready),
-		mgr.Add(foundation{s}),
-		mgr.Add(s),
-	)
-}
-
-func (s *Shard) cacheProblem() error {
-	return cmp.Or(s.router.Share.Problem(), s.router.Whole.Problem())
-}
-
-// Cache returns the cache to hand out.
-func (s *Shard) Cache() cache.Cache { return s.router }
 
 // Holds reports whether requests for obj are this shard's to reconcile.
-func (s *Shard) Holds(obj client.Object) bool {
-	key, err := shardcache.KeyOf(obj, s.router.Scheme)
-	ring := s.layouts.Current()
-	if err != nil || ring == nil || ring.Kind(key.GroupKind()) == nil {
-		return false
-	}
-	p, ok := ring.ByName(key.GroupKind(), client.ObjectKeyFromObject(obj))
-	switch {
-	case ok:
-	case ring.Whole:
-		placed, err := ring.Place(s.router.Life(), ring.Kind(key.GroupKind()), obj, s.selection)
-		p, ok = placed.Partition, err == nil && placed.Excluded == ""
-	case s.hider != nil:
-		p, ok = s.router.Share.PartitionOf(key, client.ObjectKeyFromObject(obj))
-	default:
-		p, ok = ring.Labelled(key.GroupKind(), obj)
-	}
-	return ok && s.holdings.State().Held.Has(p)
+func (s *Shard) Holds(obj client.Object) bool { return s.In(obj, s.holdings.State().Kept) }
+
+// In reports whether an object is of one of the ring's kinds, and in one of the partitions.
+func (s *Shard) In(obj client.Object, partitions partition.Set) bool {
+	key, err := informers.KeyOf(obj, s.mgr.GetScheme())
+	p, known := s.locator.PartitionOf(key, obj)
+	return err == nil && known && partitions.Has(p)
 }
+
+// Reconciles reports whether the kind is a main one of the ring.
+func (s *Shard) Reconciles(kind schema.GroupKind) bool {
+	ring := s.layouts.Current()
+	return ring != nil && ring.Main(kind) != nil
+}
+
+// OnGain is for a program that makes the requests for the objects of gained partitions itself.
+func (s *Shard) OnGain(replay func(partition.Set)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.replaysItself = true
+	s.holdings.AddGate(gainHandler(replay))
+}
+
+// gainHandler is a holdings.Gate with no queue.
+type gainHandler func(partition.Set)
+
+func (h gainHandler) Replay(gained partition.Set, _ time.Time)        { h(gained) }
+func (gainHandler) Obstacles(partition.Set) map[int]holdings.Obstacle { return nil }
+func (gainHandler) Resume()                                           {}
+func (gainHandler) Leave(partition.Set) map[int]func(context.Context) { return nil }
+
+func (s *Shard) leaseNamespace() string { return s.layouts.Current().Source.Spec.LeaseNamespace }
 
 // foundation is what the controllers rest on. A manager takes it for a cache, and so starts it before
 // all other runnables and stops it after them.
 type foundation struct{ *Shard }
 
-func (f foundation) GetCache() cache.Cache { return f.router.Share }
+func (f foundation) GetCache() cache.Cache { return f.locator.Namespaces }
 
 func (f foundation) Start(ctx context.Context) error {
 	running, ctx := errgroup.WithContext(ctx)
-	running.Go(func() error { return f.selection.namespaces.Start(ctx) })
-	if f.election != nil {
-		running.Go(func() error { return f.election.run(ctx) })
-	} else {
-		running.Go(func() error { return f.router.Run(ctx) })
-	}
+	running.Go(func() error { return f.locator.Namespaces.Start(ctx) })
+	running.Go(func() error {
+		err := f.election.Run(ctx, f.leaseNamespace, func(ctx context.Context) { f.informers.CatchUp(ctx, nil, false) })
+		if err != nil {
+			f.abandon(err) // Like any leader that has lost its Lease, it has no time to stop in good order.
+		}
+		return err
+	})
 	return running.Wait()
 }
 
@@ -181,37 +191,30 @@ func (s *Shard) Start(ctx context.Context) error {
 	defer stopWork()
 	membershipCtx, leave := context.WithCancel(ctx)
 	defer leave()
+	defer context.AfterFunc(s.failed, leave)()
 
-	// A manager that loses its leadership stops the cache at once. It is then empty, and asks for no steps.
-	defer context.AfterFunc(s.router.Life(), s.member.Wake)()
-
-	var running errgroup.Group
-	running.Go(func() error { s.layouts.Run(work, s.layoutChanged); return nil })
-	running.Go(func() error { s.runControllers(work); return nil })
-	running.Go(func() error { s.checkRights(work); return nil })
-	running.Go(func() error { s.measure(work); return nil })
-	running.Go(func() (err error) {
-		select {
-		case err = <-s.failure:
-			leave()
-		case <-work.Done():
-		}
-		return err
-	})
+	needs := rights.Shard{
+		Identity: s.identity, Manager: s.mgr, Cache: s.programCache, Leader: s.election.OwnLease(),
+		Sorted: s.sorted, LeaseNamespace: s.leaseNamespace, Unsynced: s.unsynced, Changed: s.member.Wake, Log: s.log,
+	}
+	var running sync.WaitGroup
+	running.Go(func() { s.layouts.Run(work, s.layoutChanged) })
+	running.Go(func() { s.runControllers(work) })
+	running.Go(func() { s.holdings.Run(work) })
+	running.Go(func() { s.rights.Run(work, needs) })
+	running.Go(func() { s.measure(work) })
 	if err := s.member.Run(membershipCtx); err != nil {
 		// A reconcile may be hanging. Waiting for it would keep the process from ending.
-		return fmt.Errorf("shard %q of ring %q: %w", s.identity.Name, s.identity.Ring, err)
+		s.abandon(fmt.Errorf("shard %q of ring %q: %w", s.identity.Name, s.identity.Ring, err))
+		return context.Cause(s.abandoned)
 	}
 	stopWork()
-	return running.Wait()
-}
-
-// fail makes the shard drain, and then stops the manager. err may be nil, for nothing.
-func (s *Shard) fail(err error) {
-	if err != nil {
-		select {
-		case s.failure <- err:
-		default:
-		}
+	// No reconcile runs any more. controller-runtime 0.24's priority queue can deadlock as it shuts down.
+	ended := make(chan struct{})
+	go func() { running.Wait(); close(ended) }()
+	select {
+	case <-ended:
+	case <-time.After(s.identity.DrainTimeout):
 	}
+	return context.Cause(s.failed)
 }

@@ -1,5 +1,5 @@
-// Package clientgo runs a controller that is written on plain client-go as a shard of a ring whose
-// cache is Whole. Its handlers, listers and workers stay as they are, and three things come from here:
+// Package clientgo runs a controller that is written on plain client-go as a shard of a ring.
+// Its handlers, listers and workers stay as they are, and three things come from here:
 //
 //   - the config of its clientset, from [Shard.Config], so that a shard that is cut off cannot write;
 //   - its informers, from [Shard.Informer], so that it sees what an object's last owner wrote;

@@ -3,6 +3,7 @@ package clientgo
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -13,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	"github.com/ringshard/ringshard/internal/ring/partition"
-	"github.com/ringshard/ringshard/internal/shard/layout"
 )
 
 // Informer returns the informer of all objects of example's type, in all namespaces. It is started by
@@ -26,21 +26,12 @@ func (s *Shard) Informer(example runtime.Object) (toolscache.SharedIndexInformer
 	if err != nil {
 		return nil, err
 	}
-	from := s.mgr.GetCache()
-	if s.whole != nil {
-		from = s.whole.router.Whole
-	}
-	found, err := from.GetInformer(s.life, obj, cache.BlockUntilSynced(false))
+	found, err := s.mgr.GetCache().GetInformer(s.life, obj, cache.BlockUntilSynced(false))
 	if err != nil {
 		return nil, fmt.Errorf("making the informer of %s: %w", gvk.GroupKind(), err)
 	}
 	// Only a cache that is limited to namespaces has informers of another type.
-	i := informer{SharedIndexInformer: found.(toolscache.SharedIndexInformer), kind: gvk.GroupKind()}
-	if s.whole != nil {
-		i.layouts = s.whole.router.Layouts
-		s.whole.informers.Store(found, true)
-	}
-	return i, nil
+	return informer{SharedIndexInformer: found.(toolscache.SharedIndexInformer), kind: gvk.GroupKind(), owner: s}, nil
 }
 
 func (s *Shard) identify(example runtime.Object) (client.Object, schema.GroupVersionKind, error) {
@@ -57,9 +48,8 @@ func (s *Shard) identify(example runtime.Object) (client.Object, schema.GroupVer
 
 type informer struct {
 	toolscache.SharedIndexInformer
-	kind schema.GroupKind
-	// layouts is nil when no ring is named.
-	layouts *layout.Source
+	kind  schema.GroupKind
+	owner *Shard
 }
 
 func (informer) Run(stop <-chan struct{})           { <-stop }
@@ -78,26 +68,58 @@ func (i informer) AddEventHandlerWithResyncPeriod(
 func (i informer) AddEventHandlerWithOptions(
 	h toolscache.ResourceEventHandler, opts toolscache.HandlerOptions,
 ) (toolscache.ResourceEventHandlerRegistration, error) {
-	if i.layouts != nil {
-		h = replaying{ResourceEventHandler: h, informer: i}
+	serial := &replaying{next: h, informer: i}
+	registration, err := i.SharedIndexInformer.AddEventHandlerWithOptions(serial, opts)
+	if err == nil {
+		i.owner.handlers.Store(registration, serial)
 	}
-	return i.SharedIndexInformer.AddEventHandlerWithOptions(h, opts)
+	return registration, err
 }
 
-// replaying is a shardcache.Replayer. The program's own handler makes the keys, since it may pass over some objects.
+func (i informer) RemoveEventHandler(registration toolscache.ResourceEventHandlerRegistration) error {
+	i.owner.handlers.Delete(registration)
+	return i.SharedIndexInformer.RemoveEventHandler(registration)
+}
+
+// replaying gives a handler one event at a time, from the informer or from a replay.
 type replaying struct {
-	toolscache.ResourceEventHandler
 	informer informer
+	mu       sync.Mutex
+	next     toolscache.ResourceEventHandler
 }
 
-func (r replaying) Replay(objects []any, partitions partition.Set) {
-	ring, kind := r.informer.layouts.Current(), r.informer.kind
-	if ring.Main(kind) == nil {
-		return
-	}
-	for _, obj := range objects {
-		if p, ok := ring.ByName(kind, client.ObjectKeyFromObject(obj.(client.Object))); ok && partitions.Has(p) {
-			r.OnAdd(obj, true)
+func (r *replaying) OnAdd(obj any, inInitialList bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.next.OnAdd(obj, inInitialList)
+}
+
+func (r *replaying) OnUpdate(old, obj any) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.next.OnUpdate(old, obj)
+}
+
+func (r *replaying) OnDelete(obj any) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.next.OnDelete(obj)
+}
+
+// replay has the program's own handlers make the keys of gained objects, since they may pass over some.
+func (s *Shard) replay(gained partition.Set) {
+	for _, value := range s.handlers.Range {
+		r := value.(*replaying)
+		if !s.shard.Reconciles(r.informer.kind) {
+			continue
 		}
+		// Under the lock, so that an object's deletion does not come before this add.
+		r.mu.Lock()
+		for _, obj := range r.informer.GetStore().List() {
+			if s.shard.In(obj.(client.Object), gained) {
+				r.next.OnAdd(obj, true)
+			}
+		}
+		r.mu.Unlock()
 	}
 }

@@ -2,15 +2,12 @@ package clientgo
 
 import (
 	"context"
-	"errors"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/ringshard/ringshard/internal/shard/keyqueue"
 	"github.com/ringshard/ringshard/pkg/shard"
@@ -20,8 +17,7 @@ import (
 // is "namespace/name" or "name". Use only the queue that it returns.
 //
 // That drops the keys of other shards, and holds back those of a partition until the informers have
-// all that its last owner wrote. From Get to Done, a key's object cannot move. If a worker keeps a key
-// for twice the drain timeout after its partition was revoked, [Shard.Run] returns an error.
+// all that its last owner wrote. From Get to Done, a key's object cannot move.
 func Queue[K string | toolscache.ObjectName](
 	s *Shard, kind runtime.Object, queue workqueue.TypedRateLimitingInterface[K],
 ) (workqueue.TypedRateLimitingInterface[K], error) {
@@ -29,19 +25,12 @@ func Queue[K string | toolscache.ObjectName](
 	if err != nil {
 		return nil, err
 	}
-	wrapped, c, err := keyqueue.New(strings.ToLower(gvk.Kind), queue, func() bool { return s.whole == nil || s.whole.usable() })
+	wrapped, c, err := keyqueue.New(strings.ToLower(gvk.Kind), queue)
 	if err != nil {
 		return nil, err
 	}
 	context.AfterFunc(s.life, wrapped.Stop)
-	if s.whole != nil {
-		// The gate looks objects up in the informer of this watch. The program's handlers make the keys.
-		err = errors.Join(
-			c.Watch(source.TypedKind(s.mgr.GetCache(), example, handler.TypedFuncs[client.Object, K]{})),
-			c.Watch(untilWhole[K]{s.whole}),
-		)
-	}
-	return wrapped, errors.Join(err, shard.For(s.mgr, example, objectOf[K]).Add(c))
+	return wrapped, shard.For(s.mgr, example, objectOf[K]).Add(c)
 }
 
 func objectOf[K string | toolscache.ObjectName](key K) client.ObjectKey {

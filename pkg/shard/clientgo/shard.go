@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
@@ -14,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"github.com/ringshard/ringshard/internal/shard/router"
+	"github.com/ringshard/ringshard/internal/shard/sharded"
 	"github.com/ringshard/ringshard/pkg/shard"
 )
 
@@ -38,8 +39,10 @@ type Options struct {
 // Shard is one replica of a controller.
 type Shard struct {
 	mgr *shard.Manager
-	// whole is nil when no ring is named.
-	whole *wholeRing
+	// shard is nil when no ring is named.
+	shard *sharded.Shard
+	// handlers has a *replaying for each registration of a handler.
+	handlers sync.Map
 	// life ends when Run has returned.
 	life context.Context
 	end  context.CancelFunc
@@ -60,19 +63,17 @@ func New(config *rest.Config, opts Options) (*Shard, error) {
 	}
 	s := &Shard{mgr: mgr}
 	s.life, s.end = context.WithCancel(context.Background())
-	if routed, sharded := mgr.GetCache().(*router.Router); sharded {
-		s.whole = &wholeRing{router: routed}
-		err = shard.OnEveryReplica(mgr).Add(manager.RunnableFunc(s.whole.watch))
+	if s.shard = sharded.Of(mgr.Manager); s.shard != nil {
+		s.shard.OnGain(s.replay)
 	}
-	return s, errors.Join(err, mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping))
+	return s, errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping))
 }
 
 // Config returns the config for every client that the workers write through.
 func (s *Shard) Config() *rest.Config { return rest.CopyConfig(s.mgr.GetConfig()) }
 
 // Run runs the informers and takes part in the ring until ctx ends. It then waits for the keys that
-// workers have, and shuts the queues down. The process must exit when it returns. It returns an error
-// if the ring's cache is not Whole, or is changed from that.
+// workers have, and shuts the queues down. The process must exit when it returns.
 func (s *Shard) Run(ctx context.Context) error {
 	defer s.end()
 	return s.mgr.Start(ctx)
