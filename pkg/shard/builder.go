@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/ringshard/ringshard/internal/shard/plan"
 	"github.com/ringshard/ringshard/internal/shard/sharded"
 )
 
@@ -26,10 +27,9 @@ const unlimitedSync = 100 * 365 * 24 * time.Hour
 // Builder builds a sharded controller on a manager from [NewManager], and adds WatchesLocal. It mirrors
 // controller-runtime's builder, and takes its options.
 type Builder struct {
-	mgr   manager.Manager
-	inner *builder.Builder
-	// shard is nil for an unsharded controller.
-	shard   *sharded.Shard
+	mgr     manager.Manager
+	inner   *builder.Builder
+	sharded bool
 	options controller.Options
 	kind    client.Object
 }
@@ -38,12 +38,10 @@ type Builder struct {
 // *Manager, or has no ring, the controller is an ordinary one, under mgr's leader election.
 func NewControllerManagedBy(mgr manager.Manager) *Builder {
 	b := &Builder{mgr: mgr}
-	if m, ok := mgr.(*Manager); ok {
-		if b.mgr, b.shard = m.Manager, m.shard; m.shard != nil {
-			b.mgr = view{m, func(r manager.Runnable) error {
-				return sharded.Add(m.shard, r, b.kind, func(req reconcile.Request) client.ObjectKey { return req.NamespacedName })
-			}}
-		}
+	if m, ok := mgr.(*Manager); ok && m.planned {
+		b.sharded, b.mgr = true, view{m, func(r manager.Runnable) error {
+			return m.Add(plan.Hint{Runnable: r, Place: plan.Sharded, Example: b.kind})
+		}}
 	}
 	b.inner = builder.ControllerManagedBy(b.mgr)
 	return b
@@ -123,7 +121,7 @@ func (b *Builder) Complete(r reconcile.Reconciler) error {
 
 // Build is Complete, and returns the controller, to which more sources can be added at any time.
 func (b *Builder) Build(r reconcile.Reconciler) (controller.Controller, error) {
-	if b.shard == nil || r == nil {
+	if !b.sharded || r == nil {
 		return b.inner.WithOptions(b.options).Build(r)
 	}
 	if b.kind == nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ringshard/ringshard/internal/shard/election"
 	"github.com/ringshard/ringshard/internal/shard/hidelabel"
+	"github.com/ringshard/ringshard/internal/shard/plan"
 	"github.com/ringshard/ringshard/internal/shard/printring"
 	"github.com/ringshard/ringshard/internal/shard/sharded"
 )
@@ -21,12 +22,14 @@ type Manager struct {
 	manager.Manager
 
 	name string
+	// planned says that a ring is named, to be joined or printed.
+	planned bool
 	// shard is nil when no ring is named.
 	shard *sharded.Shard
 }
 
-// NewManager stands in for ctrl.NewManager. Controllers whose For is a main resource of the ring are
-// sharded, whenever they are added. All else that needs leader election runs on one shard. With no ring
+// NewManager stands in for ctrl.NewManager. A controller is sharded if its For is a main resource of the
+// ring. One that shares memory with another part, and all else that needs leader election, runs on one shard. With no ring
 // it is a plain manager that hides partition labels.
 //
 // It reads the ring, to make the cache for its mode. If that changes, Start returns an error, and the process
@@ -47,15 +50,22 @@ func NewManager(config *rest.Config, options manager.Options, opts Options) (*Ma
 	if err != nil {
 		return nil, err
 	}
-	m := &Manager{name: identity.Name}
+	settings, err := plan.ParseSettings(opts.Controllers)
+	if err == nil && identity.Ring != "" {
+		err = sharded.Check(options)
+	}
+	if err != nil {
+		return nil, err
+	}
+	m := &Manager{name: identity.Name, planned: identity.Ring != ""}
 	switch {
 	case opts.PrintRing:
-		m.Manager, err = printring.NewManager(config, options, identity.Ring, election.LeaseNamespace(options), os.Stdout)
+		m.Manager, err = printring.NewManager(config, options, identity.Ring, election.LeaseNamespace(options), settings, os.Stdout)
 	case identity.Ring == "":
 		config = sharded.Wrapping(config, &options, new(hidelabel.Hider).Wrap)
 		m.Manager, err = manager.New(config, options)
 	default:
-		m.Manager, err = sharded.NewManager(config, options, identity)
+		m.Manager, err = sharded.NewManager(config, options, identity, settings)
 		m.shard = sharded.Of(m.Manager)
 	}
 	if err != nil {

@@ -24,7 +24,6 @@ import (
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/pkg/shard"
-	"github.com/ringshard/ringshard/test/testenv"
 )
 
 var _ = Describe("NewManager", func() {
@@ -39,8 +38,6 @@ var _ = Describe("NewManager", func() {
 		Expect(err).To(MatchError(ContainSubstring(name)))
 	},
 		EntryDescription("%[3]s in %[1]s"),
-		Entry(nil, inShare, func(o *ctrl.Options) { o.Client.Cache = &client.CacheOptions{Reader: api} }, "Client.Cache.Reader"),
-		Entry(nil, inShare, func(o *ctrl.Options) { o.Client.Cache = testenv.ReadYourWrites(Skip) }, "EnableReadYourWritesConsistency"),
 		Entry(nil, inWhole, func(o *ctrl.Options) {
 			o.LeaderElection, o.LeaderElectionResourceLockInterface = true, struct{ resourcelock.Interface }{}
 		}, "LeaderElectionResourceLockInterface"),

@@ -26,7 +26,7 @@ func RunPerNamespace(mgr manager.Manager, name string, run func(ctx context.Cont
 	}
 	r := namespacerun.New(mgr, name, run)
 	b := NewControllerManagedBy(mgr)
-	if err := b.Named(name).For(&corev1.Namespace{}, builder.OnlyMetadata).WatchesRawSource(r).Complete(r); err != nil || b.shard != nil {
+	if err := b.Named(name).For(&corev1.Namespace{}, builder.OnlyMetadata).WatchesRawSource(r).Complete(r); err != nil || b.sharded {
 		return err
 	}
 	// Unsharded there is no drain to end the runs.

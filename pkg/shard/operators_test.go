@@ -72,7 +72,7 @@ var _ = Describe("A program that adds a controller once it has seen a CustomReso
 			text := printed(r)
 			Expect(yaml.Unmarshal(text, &ring)).To(Succeed())
 			Expect(ring.Spec.Resources).To(ConsistOf(resource(configMaps)), "each shard would see only some of the definitions")
-			Expect(string(text)).To(And(ContainSubstring("shard.OnEveryReplica"), ContainSubstring("adds after its start")))
+			Expect(string(text)).To(And(ContainSubstring("customresourcedefinition=everywhere"), ContainSubstring("adds after its start")))
 			r.spec.Resources = ring.Spec.Resources
 			r.apply()
 		}

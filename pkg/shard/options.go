@@ -14,6 +14,7 @@ import (
 
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/shard/membership"
+	"github.com/ringshard/ringshard/internal/shard/plan"
 )
 
 // Options configures a shard. An empty field falls back to the environment variable named with it.
@@ -38,8 +39,14 @@ type Options struct {
 	// canary or a larger pod. It is from 1 to 10000, and the default is 100.
 	Weight int
 
+	// Controllers (RINGSHARD_CONTROLLERS) places controllers and runnables by name, where the plan would not:
+	// "clustercache=everywhere,machine=sharded". The third place is "leader", and "*" stands for the other controllers.
+	Controllers string
+
 	// PrintRing (RINGSHARD_PRINT_RING) makes the manager's Start write the ControllerRing and the RBAC
 	// that its controllers need to standard output, and return without starting anything.
+	// RINGSHARD_PRINT_NAMESPACE and RINGSHARD_PRINT_SERVICE_ACCOUNT say whom the shards run as,
+	// RINGSHARD_PRINT_CACHE sets the mode, and RINGSHARD_PRINT_FILE names a file to write instead.
 	PrintRing bool
 }
 
@@ -67,7 +74,9 @@ func environment(variable string) string { return strings.TrimSpace(os.Getenv(va
 func (o *Options) fromEnvironment() error {
 	o.Ring = cmp.Or(strings.TrimSpace(o.Ring), environment("RINGSHARD_RING"))
 	o.Name = cmp.Or(strings.TrimSpace(o.Name), environment("RINGSHARD_SHARD_NAME"))
+	o.Controllers = cmp.Or(strings.TrimSpace(o.Controllers), environment(plan.Variable))
 	return errors.Join(
+		checkVariables(),
 		fill(&o.LeaseDuration, "RINGSHARD_LEASE_DURATION", time.ParseDuration, "a duration with its unit, such as 15s"),
 		fill(&o.DrainTimeout, "RINGSHARD_DRAIN_TIMEOUT", time.ParseDuration, "a duration with its unit, such as 10s"),
 		fill(&o.Weight, "RINGSHARD_SHARD_WEIGHT", membership.ParseWeight, "a whole number from 1 to 10000"),

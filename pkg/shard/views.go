@@ -3,13 +3,11 @@ package shard
 import (
 	"errors"
 
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/ringshard/ringshard/internal/shard/insides"
-	"github.com/ringshard/ringshard/internal/shard/printring"
+	"github.com/ringshard/ringshard/internal/shard/plan"
 	"github.com/ringshard/ringshard/internal/shard/sharded"
 )
 
@@ -32,17 +30,17 @@ func For[Request comparable](mgr manager.Manager, kind client.Object, key func(R
 		return mgr
 	}
 	return view{m, func(r manager.Runnable) error {
-		_, isController := r.(insides.Startable)
-		printer, printing := m.Manager.(*printring.Manager)
-		switch {
-		case kind == nil || key == nil:
+		if kind == nil || key == nil {
 			return errors.New("shard.For needs a kind and a key function")
-		case isController && m.shard != nil:
-			return sharded.Add(m.shard, r, kind, key)
-		case printing:
-			printer.AddKind(kind)
 		}
-		return m.Manager.Add(r)
+		if _, isController := r.(insides.Startable); !isController || !m.planned {
+			return m.Add(r)
+		}
+		keyed, err := sharded.Keyed(plan.Hint{Runnable: r, Place: plan.Sharded, Example: kind}, key, false)
+		if err != nil {
+			return err
+		}
+		return m.Add(keyed)
 	}}
 }
 
@@ -50,20 +48,8 @@ func For[Request comparable](mgr manager.Manager, kind client.Object, key func(R
 // with no leader election. It is for what feeds sharded controllers or adds them at run time. With no
 // ring they run as they would have.
 func OnEveryReplica(mgr manager.Manager) manager.Manager {
-	m, ok := mgr.(*Manager)
-	if !ok {
+	if m, ok := mgr.(*Manager); !ok || !m.planned {
 		return mgr
 	}
-	return view{m, func(r manager.Runnable) error {
-		_, printing := m.Manager.(*printring.Manager)
-		_, isCache := r.(interface{ GetCache() cache.Cache })
-		if _, isWebhook := r.(webhook.Server); isCache || isWebhook || m.shard == nil && !printing {
-			return m.Manager.Add(r)
-		}
-		return m.Manager.Add(unelected{r})
-	}}
+	return view{mgr, func(r manager.Runnable) error { return mgr.Add(plan.Hint{Runnable: r, Place: plan.Everywhere}) }}
 }
-
-type unelected struct{ manager.Runnable }
-
-func (unelected) NeedLeaderElection() bool { return false }

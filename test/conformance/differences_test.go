@@ -11,6 +11,8 @@ var (
 var differences = []difference{
 	{partial, "reads typed objects from the cache, even one that is not there yet", inRing, "b=2",
 		"A Get that misses asks the API server, since the object may be another shard's."},
+	{partial, "is complete as soon as WaitForCacheSync returns", inRing, "",
+		"A share syncs with no partitions, and the shard joins its ring only then."},
 	{share, "can drop the resource version", inRing, false,
 		"The informer puts the resource version back after a transform, since it goes by it."},
 	{share, "get nothing that was still queued when they were removed", inRing, true,

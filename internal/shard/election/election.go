@@ -50,7 +50,7 @@ type Election struct {
 	duration, timeout time.Duration
 }
 
-// New changes opts so that the manager elects through the singletons' Lease.
+// New changes opts, which must pass Check, so that the manager elects through the singletons' Lease.
 func New(identity membership.Options, member *membership.Member, opts *manager.Options) (_ *Election, err error) {
 	e := &Election{ring: identity.Ring, member: member, identity: make(chan string, 1)}
 	// A program that asks for a long lease rides out that long an outage, as a singleton too.
@@ -66,11 +66,6 @@ func New(identity membership.Options, member *membership.Member, opts *manager.O
 	case isGiven:
 		e.lease = *given
 		e.singletons.Process = given.Identity()
-	case opts.LeaderElectionResourceLockInterface != nil:
-		return nil, errors.New("the manager's option LeaderElectionResourceLockInterface cannot be honoured on a shard, so leave it unset: " +
-			"shards can share only a *resourcelock.LeaseLock")
-	case opts.LeaderElectionID == "":
-		return nil, errors.New("LeaderElectionID must be configured")
 	default:
 		e.lease.LeaseMeta = metav1.ObjectMeta{Name: opts.LeaderElectionID, Namespace: LeaseNamespace(*opts)}
 		if opts.LeaderElectionConfig != nil {

@@ -66,8 +66,8 @@ type Options[R comparable] struct {
 	Key func(R) client.ObjectKey
 	// Writable reports whether the shard may write right now.
 	Writable func() bool
-	// ReplaysItself says that the program makes a request for each object that the shard gains.
-	ReplaysItself bool
+	// Foreign says that the program's handlers cannot be followed, and may add to the queue behind the gate.
+	Foreign bool
 	// Context prepares the context of a reconcile.
 	Context func(context.Context, client.ObjectKey) context.Context
 }
@@ -99,7 +99,10 @@ type Gate[R comparable] struct {
 	replayed *Source[R]
 	// initial are the requests that other sources than those made until all had started.
 	initial map[R]standing[R]
-	started bool
+	// startedAt is zero until then.
+	startedAt time.Time
+	// foreign has the requests for each object that a Foreign gate has seen.
+	foreign map[client.ObjectKey][]standing[R]
 	recent  map[R]recent
 }
 
@@ -108,7 +111,7 @@ func New[R comparable](opts Options[R]) *Gate[R] {
 	g := &Gate[R]{
 		Options: opts, parked: map[R]parking{}, retries: map[R]int{}, owed: map[R]int{},
 		tracked: map[client.ObjectKey]tracking{}, unselected: map[client.ObjectKey]unselected[R]{},
-		initial: map[R]standing[R]{}, recent: map[R]recent{},
+		initial: map[R]standing[R]{}, foreign: map[client.ObjectKey][]standing[R]{}, recent: map[R]recent{},
 	}
 	g.meter = meter[R]{since: time.Now(), running: map[R]run{}}
 	g.left, _ = opts.Reconciler.(leaveHandler)
@@ -121,6 +124,9 @@ func (g *Gate[R]) keyOf(req R) client.ObjectKey { return g.Objects.Canonical(g.K
 // Reconcile is the way out.
 func (g *Gate[R]) Reconcile(ctx context.Context, req R) (result reconcile.Result, err error) {
 	key := g.keyOf(req)
+	if g.Foreign {
+		g.adopt(req, key)
+	}
 	work := g.begin(req, key)
 	if work == nil {
 		g.readmit(req, key) // To be parked or dropped: its partition has closed since it was queued.

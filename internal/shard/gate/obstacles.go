@@ -60,7 +60,7 @@ func (g *Gate[R]) unique(partitions partition.Set) map[R]int {
 
 	maps.DeleteFunc(waiting, func(req R, _ int) bool {
 		obj := g.Objects.Get(g.keyOf(req))
-		return obj != nil && (g.ReplaysItself || replayed != nil && replayed.again(probed, obj))
+		return obj != nil && replayed != nil && replayed.again(probed, obj)
 	})
 	if len(waiting) > 0 {
 		g.mu.Lock()

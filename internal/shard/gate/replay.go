@@ -42,7 +42,9 @@ type recent struct {
 // rememberLocked takes a request that comes during an event of a source, or else from the controller or a source of another kind.
 func (g *Gate[R]) rememberLocked(from *Source[R], e event, opts priorityqueue.AddOpts, req R, key client.ObjectKey, kept bool) {
 	switch {
-	case e.kind == none && !g.started:
+	case g.Foreign:
+		g.rememberForeignLocked(req, key)
+	case e.kind == none && g.startedAt.IsZero():
 		g.initial[req] = standing[R]{request: req}
 	case e.kind == none, e.kind == deleted, from.role == For:
 	default:
@@ -63,6 +65,27 @@ func (g *Gate[R]) rememberLocked(from *Source[R], e event, opts priorityqueue.Ad
 	g.recent[req] = now
 }
 
+// firstKeys is how long a program's workers may take to get the keys that its handlers made at the start.
+const firstKeys = 10 * time.Second
+
+// rememberForeignLocked keeps every request for an object that exists, since it is not known what has made it.
+func (g *Gate[R]) rememberForeignLocked(req R, key client.ObjectKey) {
+	found := g.Objects.Get(key) != nil
+	if (found || g.startedAt.IsZero() || time.Since(g.startedAt) < firstKeys) &&
+		!slices.ContainsFunc(g.foreign[key], func(s standing[R]) bool { return s.request == req }) {
+		g.foreign[key] = append(g.foreign[key], standing[R]{request: req, found: found})
+	}
+}
+
+// adopt takes a request that may not have come in through the gate.
+func (g *Gate[R]) adopt(req R, key client.ObjectKey) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	p, known := g.partitionLocked(key)
+	g.noteRequestLocked(key)
+	g.rememberLocked(nil, event{}, priorityqueue.AddOpts{}, req, key, known && g.Holdings.State().Kept.Has(p))
+}
+
 // supersedeLocked forgets what For asked for an earlier state of an object. Its predicates may no longer want that.
 func (g *Gate[R]) supersedeLocked(key client.ObjectKey) {
 	if req, plain := any(reconcile.Request{NamespacedName: key}).(R); plain && g.recent[req].byFor {
@@ -74,7 +97,7 @@ func (g *Gate[R]) supersedeLocked(key client.ObjectKey) {
 func (g *Gate[R]) Started() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.started = true
+	g.startedAt = time.Now()
 	for req := range g.initial {
 		g.initial[req] = standing[R]{request: req, found: g.Objects.Get(g.keyOf(req)) != nil}
 	}
@@ -90,6 +113,11 @@ func (g *Gate[R]) standingLocked(partitions partition.Set) iter.Seq2[standing[R]
 		}
 		for _, s := range g.initial {
 			if !try(s) {
+				return
+			}
+		}
+		for _, some := range g.foreign {
+			if slices.ContainsFunc(some, func(s standing[R]) bool { return !try(s) }) {
 				return
 			}
 		}

@@ -37,6 +37,7 @@ func (g *Gate[R]) observeEnd(obj client.Object) {
 	excluded, key := g.Objects.Excludes(obj), client.ObjectKeyFromObject(obj)
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	delete(g.foreign, key)
 	if _, passedOver := g.unselected[key]; excluded || passedOver {
 		g.unselected[key] = unselected[R]{ended: time.Now()}
 	}

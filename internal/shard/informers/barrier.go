@@ -46,7 +46,7 @@ func (s *Set) CatchUp(ctx context.Context, written protocol.Versions, accounted 
 	var running sync.WaitGroup
 	defer running.Wait()
 	for _, i := range s.all() {
-		b := &barrier{Informer: i, written: written[i.Resource.GroupResource().String()], accounted: accounted}
+		b := &barrier{Informer: i, written: written[i.Resource.GroupResource().String()], accounted: accounted && !i.Resource.Empty()}
 		if i.note(func() { b.before = i.reads }); !i.Partial() && !b.passed() {
 			running.Go(func() { b.wait(ctx) })
 		}

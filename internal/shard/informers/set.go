@@ -125,6 +125,14 @@ func (h hook) newInformer(lw toolscache.ListerWatcher, example runtime.Object, r
 	return i.SharedIndexInformer
 }
 
+// Adopt follows an informer that the program has made itself and not started, by putting a Tap in the place of its way to
+// the API server. key and resource are zero if they are not known.
+func (s *Set) Adopt(informer toolscache.SharedIndexInformer, way *toolscache.ListerWatcher, key Key, resource schema.GroupVersionResource) {
+	i := &Informer{SharedIndexInformer: informer, Key: Key{GroupVersionKind: key.GroupVersionKind}, Resource: resource}
+	i.Tap = newTap(*way, func() { s.add(i) }, s.Recovered)
+	*way = i.Tap
+}
+
 func (s *Set) add(i *Informer) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

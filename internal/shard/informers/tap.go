@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/watchlist"
 	"k8s.io/utils/ptr"
 
 	"github.com/ringshard/ringshard/internal/kube/wakeup"
@@ -53,6 +54,11 @@ type Tap struct {
 	lag               lag
 	// awaited counts the barriers that wait for the informer.
 	awaited int
+}
+
+// IsWatchListSemanticsUnSupported tells a reflector what it would have asked the informer's own way.
+func (t *Tap) IsWatchListSemanticsUnSupported() bool {
+	return watchlist.DoesClientNotSupportWatchListSemantics(t.Direct)
 }
 
 func newTap(lw toolscache.ListerWatcher, begin, recovered func()) *Tap {

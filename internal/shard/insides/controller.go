@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 	"sync"
 
@@ -59,31 +58,57 @@ type Startable interface {
 	GetLogger() logr.Logger
 }
 
+// Opened is a controller with requests of any type. Its methods are for the time before it starts.
+type Opened struct {
+	Name  string
+	value reflect.Value
+	mu    *sync.Mutex
+	// sources is a slice.
+	sources reflect.Value
+}
+
+// Open returns false unless controller-runtime has made r as a controller.
+func Open(r manager.Runnable) (*Opened, bool) {
+	v := reflect.ValueOf(r)
+	if !IsController(v) {
+		return nil, false
+	}
+	checked := new(error) // Check has seen these fields.
+	return &Opened{Name: *field[string](v, "Name", checked), value: v, mu: field[sync.Mutex](v, "mu", checked), sources: exposed(v.Elem().FieldByName("startWatches"))}, true
+}
+
+// IsController reports whether v points to a controller that controller-runtime has made.
+func IsController(v reflect.Value) bool { return is(v, "pkg/internal/controller", "Controller") }
+
+// exposed lets an unexported field be read and set.
+func exposed(f reflect.Value) reflect.Value {
+	if !f.IsValid() {
+		return reflect.ValueOf([]struct{}{})
+	}
+	return reflect.NewAt(f.Type(), f.Addr().UnsafePointer()).Elem()
+}
+
+// Values returns the reconciler, and then the sources.
+func (c *Opened) Values() []reflect.Value {
+	return []reflect.Value{c.value.Elem().FieldByName("Do"), c.sources}
+}
+
 // Controller has the addresses of a controller's fields. They may be set until it starts.
 type Controller[R comparable] struct {
 	Startable
-	Name         string
+	*Opened
 	Workers      int
 	Do           *reconcile.TypedReconciler[R]
 	NewQueue     *func(string, workqueue.TypedRateLimiter[R]) workqueue.TypedRateLimitingInterface[R]
 	EnableWarmup **bool
 
-	mu      *sync.Mutex
 	sources *[]source.TypedSource[R]
 }
 
 // Is reports whether r is a controller that controller-runtime made, with requests of type R.
 func Is[R comparable](r manager.Runnable) bool {
 	_, typed := r.(reconcile.TypedReconciler[R])
-	return typed && is(reflect.ValueOf(r), "pkg/internal/controller", "Controller")
-}
-
-// NameOf returns the name of a controller with any requests, or else the runnable's type.
-func NameOf(r manager.Runnable) (name string, isController bool) {
-	if v := reflect.ValueOf(r); is(v, "pkg/internal/controller", "Controller") {
-		return *field[string](v, "Name", new(error)), true // Check has seen the field.
-	}
-	return fmt.Sprintf("%T", r), false
+	return typed && IsController(reflect.ValueOf(r))
 }
 
 // ControllerOf opens a controller whose requests are of type R.
@@ -93,14 +118,16 @@ func ControllerOf[R comparable](r manager.Runnable) (_ *Controller[R], err error
 	if !startable || !Is[R](r) {
 		return nil, fmt.Errorf("a %T cannot be sharded: add a controller that controller-runtime made, with no wrapper, and with requests of type %s", r, reflect.TypeFor[R]())
 	}
+	opened, _ := Open(r)
+	field[string](v, "Name", &err)
+	field[sync.Mutex](v, "mu", &err)
 	return &Controller[R]{
 		Startable:    c,
-		Name:         *field[string](v, "Name", &err),
+		Opened:       opened,
 		Workers:      *field[int](v, "MaxConcurrentReconciles", &err),
 		Do:           field[reconcile.TypedReconciler[R]](v, "Do", &err),
 		NewQueue:     field[func(string, workqueue.TypedRateLimiter[R]) workqueue.TypedRateLimitingInterface[R]](v, "NewQueue", &err),
 		EnableWarmup: field[*bool](v, "EnableWarmup", &err),
-		mu:           field[sync.Mutex](v, "mu", &err),
 		sources:      field[[]source.TypedSource[R]](v, "startWatches", &err),
 	}, err
 }
@@ -117,11 +144,11 @@ type Watch struct {
 }
 
 // Watches returns how many sources the controller has, and those that are a source.Kind, in order.
-func (c *Controller[R]) Watches() (sources int, watches []Watch, err error) {
+func (c *Opened) Watches() (sources int, watches []Watch, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for i, src := range *c.sources {
-		v := reflect.ValueOf(src)
+	for i := range c.sources.Len() {
+		v := c.sources.Index(i).Elem()
 		if !is(v, "pkg/internal/source", "Kind") {
 			continue
 		}
@@ -134,7 +161,7 @@ func (c *Controller[R]) Watches() (sources int, watches []Watch, err error) {
 			watches = append(watches, Watch{Type: obj, Cache: field[cache.Cache](v, "Cache", &err), Handler: handler.Elem(), Index: i})
 		}
 	}
-	return len(*c.sources), watches, err
+	return c.sources.Len(), watches, err
 }
 
 // Wrap replaces one of the sources, until the controller starts.
@@ -144,11 +171,18 @@ func (c *Controller[R]) Wrap(index int, wrap func(source.TypedSyncingSource[R]) 
 	(*c.sources)[index] = wrap((*c.sources)[index].(source.TypedSyncingSource[R]))
 }
 
-// HasChannel reports whether one of the sources is a source.Channel.
-func (c *Controller[R]) HasChannel() bool {
+// Channels returns those of the sources that are a source.Channel.
+func (c *Opened) Channels() (channels []reflect.Value) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.ContainsFunc(*c.sources, func(src source.TypedSource[R]) bool { return is(reflect.ValueOf(src), "pkg/source", "channel") })
+	for _, src := range c.sources.Seq2() {
+		if is(src.Elem(), "pkg/source", "channel") {
+			if channel := src.Elem().Elem().FieldByName("source"); channel.Kind() == reflect.Chan {
+				channels = append(channels, channel)
+			}
+		}
+	}
+	return channels
 }
 
 // Check shows that For and Owns can be told in this version of controller-runtime. If they could not,

@@ -43,3 +43,26 @@ func (w Watch) EnqueuesController(owner schema.GroupVersionKind) bool {
 	return is(inner, "pkg/handler", "enqueueRequestForOwner") &&
 		*field[bool](inner, "isController", unknown) && *field[schema.GroupKind](inner, "groupKind", unknown) == owner.GroupKind()
 }
+
+// Receiver is the struct that a method value is bound to. Only the name of its type is known.
+type Receiver struct {
+	At   unsafe.Pointer
+	Type string
+}
+
+var boundToPointer = regexp.MustCompile(`\.\(\*(\w+)\)\.\w+-fm$`)
+
+// ReceiverOf returns false unless the function is a method value with a pointer as its receiver.
+func ReceiverOf(function reflect.Value) (Receiver, bool) {
+	match := boundToPointer.FindStringSubmatch(goruntime.FuncForPC(function.Pointer()).Name())
+	if match == nil || !function.CanAddr() && !function.CanInterface() {
+		return Receiver{}, false
+	}
+	if !function.CanAddr() {
+		copied := reflect.New(function.Type()).Elem()
+		copied.Set(function)
+		function = copied
+	}
+	bound := *(**struct{ _, receiver unsafe.Pointer })(function.Addr().UnsafePointer())
+	return Receiver{At: bound.receiver, Type: match[1]}, true
+}

@@ -55,16 +55,43 @@ type turn struct {
 
 type turnKey struct{}
 
+// Program is the controller whose queue it is.
+type Program struct {
+	// Value is for the plan to look at, or nil.
+	Value any
+	// Left is its ObjectLeft, or nil.
+	Left func(context.Context, reconcile.Request)
+}
+
+type (
+	lender[K comparable] struct {
+		queue   *Queue[K]
+		program Program
+	}
+	tidyLender[K comparable] struct{ lender[K] }
+)
+
+func (l lender[K]) Reconcile(ctx context.Context, key K) (reconcile.Result, error) {
+	return l.queue.lend(ctx, key)
+}
+func (l tidyLender[K]) ObjectLeft(ctx context.Context, req reconcile.Request) {
+	l.program.Left(ctx, req)
+}
+
 // New wraps the program's queue. No key comes out of it until the controller is started.
-func New[K comparable](name string, inner workqueue.TypedRateLimitingInterface[K]) (*Queue[K], controller.TypedController[K], error) {
+func New[K comparable](name string, inner workqueue.TypedRateLimitingInterface[K], program Program) (*Queue[K], controller.TypedController[K], error) {
 	q := &Queue[K]{
 		TypedRateLimitingInterface: inner,
 		started:                    make(chan struct{}), closed: make(chan struct{}), turns: map[K]*turn{},
 	}
 	q.close = sync.OnceFunc(func() { close(q.closed) })
 	q.entry.Store(&inner)
+	var r reconcile.TypedReconciler[K] = lender[K]{q, program}
+	if program.Left != nil {
+		r = tidyLender[K]{lender[K]{q, program}}
+	}
 	c, err := controller.NewTypedUnmanaged(name, controller.TypedOptions[K]{
-		Reconciler: reconcile.TypedFunc[K](q.lend), SkipNameValidation: new(true), CacheSyncTimeout: unlimitedSync,
+		Reconciler: r, SkipNameValidation: new(true), CacheSyncTimeout: unlimitedSync,
 		NewQueue: func(string, workqueue.TypedRateLimiter[K]) workqueue.TypedRateLimitingInterface[K] {
 			return idle[K]{TypedRateLimitingInterface: inner, queue: q, stopped: make(chan struct{})}
 		},

@@ -2,11 +2,13 @@
 package printring
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"net/http"
+	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -14,36 +16,32 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/ringshard/ringshard/internal/shard/insides"
+	"github.com/ringshard/ringshard/internal/shard/plan"
 )
-
-// definitions are watched to start controllers or to learn kinds, which every replica must do for all of them.
-var definitions = schema.GroupResource{Group: "apiextensions.k8s.io", Resource: "customresourcedefinitions"}
 
 // Manager takes note of its controllers, and prints when it is started. It runs nothing.
 type Manager struct {
 	manager.Manager
-	out    io.Writer
-	ring   Ring
-	mapper *guessingMapper
+	out      io.Writer
+	settings plan.Settings
+	ring     Ring
+	mapper   *guessingMapper
 
-	mu          sync.Mutex
-	controllers []manager.Runnable
-	explicit    []client.Object
+	mu    sync.Mutex
+	added []manager.Runnable
 }
 
 // NewManager returns a Manager that opens no port, and needs no API server.
-func NewManager(config *rest.Config, opts manager.Options, name, leaseNamespace string, out io.Writer) (_ *Manager, err error) {
-	m := &Manager{out: out, ring: Ring{Name: name, LeaseNamespace: leaseNamespace, Namespaces: namespacesOf(opts.Cache)}}
-	if m.ring.Cache, err = askedCache(); err != nil {
+func NewManager(config *rest.Config, opts manager.Options, name, leaseNamespace string, settings plan.Settings, out io.Writer) (_ *Manager, err error) {
+	m := &Manager{out: out, settings: settings, ring: Ring{Name: name, LeaseNamespace: leaseNamespace, Namespaces: namespacesOf(opts.Cache)}}
+	if err := m.ring.fromEnvironment(); err != nil {
 		return nil, err
 	}
 	opts.LeaderElection, opts.HealthProbeBindAddress, opts.PprofBindAddress = false, "0", "0"
@@ -60,7 +58,7 @@ func NewManager(config *rest.Config, opts manager.Options, name, leaseNamespace 
 		return m.mapper, err
 	}
 	m.Manager, err = manager.New(config, opts)
-	return m, errors.Join(err, insides.Check())
+	return m, err
 }
 
 // namespacesOf returns nil unless the cache is confined to some.
@@ -82,90 +80,76 @@ func namespacesOf(opts cache.Options) []string {
 func (m *Manager) Add(r manager.Runnable) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	elected, _ := r.(manager.LeaderElectionRunnable)
-	if insides.Is[reconcile.Request](r) && (elected.NeedLeaderElection() || !ptr.Deref(m.GetControllerOptions().NeedLeaderElection, true)) {
-		m.controllers = append(m.controllers, r)
-	}
+	m.added = append(m.added, r)
 	return nil
 }
 
-// AddKind notes the kind of a controller that is sharded by an explicit call.
-func (m *Manager) AddKind(example client.Object) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.explicit = append(m.explicit, example)
-}
-
 // Start prints, and returns at once.
-func (m *Manager) Start(ctx context.Context) error {
+func (m *Manager) Start(ctx context.Context) (err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	var errs []error
-	resourceOf := func(obj client.Object) (schema.GroupVersionKind, schema.GroupResource) {
-		gvk, err := apiutil.GVKForObject(obj, m.GetScheme())
-		errs = append(errs, err)
-		mapping, _ := m.mapper.RESTMapping(gvk.GroupKind(), gvk.Version) // It guesses rather than fail.
-		if _, guessed := m.mapper.guessed.Load(gvk.GroupKind()); guessed {
-			m.ring.Guessed = append(m.ring.Guessed, mapping.Resource.GroupResource())
-		}
-		return gvk, mapping.Resource.GroupResource()
-	}
-	m.ring.Resources = map[schema.GroupResource][]schema.GroupResource{}
-	for _, example := range m.explicit {
-		_, main := resourceOf(example)
-		m.ring.Resources[main] = nil
-	}
-	for _, r := range m.controllers {
-		opened, err := insides.ControllerOf[reconcile.Request](r)
-		if err != nil {
-			return err
-		}
-		_, watches, err := opened.Watches()
-		if errs = append(errs, err); len(watches) == 0 || !watches[0].EnqueuesItsObject() || *watches[0].Cache != m.GetCache() {
-			continue
-		}
-		kind, main := resourceOf(watches[0].Type)
-		if main == definitions {
-			m.ring.FollowsDefinitions = true
-			continue
-		}
-		controlled := m.ring.Resources[main]
-		for _, w := range watches[1:] {
-			if w.EnqueuesController(kind) {
-				_, child := resourceOf(w.Type)
-				controlled = append(controlled, child)
-			}
-		}
-		m.ring.Resources[main] = controlled
-	}
-	if err := errors.Join(errs...); err != nil {
+	if m.ring.Plan, err = plan.Make(m.added, m, m.settings); err != nil {
 		return err
 	}
+	m.ring.Resources = map[schema.GroupResource][]schema.GroupResource{}
+	for _, part := range m.ring.Plan {
+		if part.Place == plan.Sharded {
+			m.addResources(part)
+		}
+	}
 	if m.ring.Cache == "" {
-		var err error
 		m.ring.Cache, err = m.liveCache(ctx)
 		m.ring.Unread = err != nil
 	}
-	return m.ring.Write(m.out)
+	var text bytes.Buffer
+	if err := m.ring.Write(&text); err != nil {
+		return err
+	}
+	if file := strings.TrimSpace(os.Getenv(fileVariable)); file != "" {
+		return os.WriteFile(file, text.Bytes(), 0o644)
+	}
+	_, err = text.WriteTo(m.out)
+	return err
 }
 
-// guessingMapper answers for a kind that is not installed, or with no API server.
+// addResources takes a controller that is sharded.
+func (m *Manager) addResources(part *plan.Part) {
+	resourceOf := func(obj client.Object) (schema.GroupVersionKind, schema.GroupResource) {
+		gvk, _ := apiutil.GVKForObject(obj, m.GetScheme()) // The plan or the builder has seen the error.
+		resource, _ := meta.UnsafeGuessKindToResource(gvk)
+		if mapping, err := m.mapper.RESTMapping(gvk.GroupKind(), gvk.Version); err == nil && !m.mapper.offline.Load() {
+			return gvk, mapping.Resource.GroupResource()
+		}
+		m.ring.Guessed = append(m.ring.Guessed, resource.GroupResource())
+		return gvk, resource.GroupResource()
+	}
+	kind, main := resourceOf(part.Example)
+	controlled := m.ring.Resources[main]
+	opened, _ := insides.Open(part.Runnable)
+	_, watches, _ := opened.Watches()
+	for _, w := range watches {
+		if w.EnqueuesController(kind) {
+			_, child := resourceOf(w.Type)
+			controlled = append(controlled, child)
+		}
+	}
+	m.ring.Resources[main] = controlled
+}
+
+// guessingMapper answers when there is no API server. A program that asks one which kinds it has gets the truth.
 type guessingMapper struct {
 	meta.RESTMapper
 	offline atomic.Bool
-	// guessed has kinds as its keys.
-	guessed sync.Map
 }
 
 func (m *guessingMapper) RESTMapping(kind schema.GroupKind, versions ...string) (*meta.RESTMapping, error) {
 	if !m.offline.Load() {
 		mapping, err := m.RESTMapper.RESTMapping(kind, versions...)
-		if err == nil {
-			return mapping, nil
+		if err == nil || meta.IsNoMatchError(err) {
+			return mapping, err
 		}
-		m.offline.Store(!meta.IsNoMatchError(err))
+		m.offline.Store(true)
 	}
-	m.guessed.Store(kind, true)
 	gvk := kind.WithVersion(cmp.Or(versions...))
 	resource, _ := meta.UnsafeGuessKindToResource(gvk)
 	return &meta.RESTMapping{Resource: resource, GroupVersionKind: gvk, Scope: meta.RESTScopeNamespace}, nil

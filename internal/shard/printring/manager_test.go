@@ -16,13 +16,24 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/shard/plan"
 )
+
+// addFor adds a controller as shard.For would.
+func addFor(t *testing.T, m *Manager, example client.Object) {
+	t.Helper()
+	c, err := controller.NewUnmanaged("explicit", controller.Options{Reconciler: reconcile.Func(nil), SkipNameValidation: new(true)})
+	if err := errors.Join(err, m.Add(plan.Hint{Runnable: c, Place: plan.Sharded, Example: example})); err != nil {
+		t.Fatal(err)
+	}
+}
 
 func TestPrintsWithNoAPIServer(t *testing.T) {
 	t.Setenv(cacheVariable, " share\r\n")
@@ -30,7 +41,7 @@ func TestPrintsWithNoAPIServer(t *testing.T) {
 	gone.Close()
 	var out bytes.Buffer
 	options := manager.Options{Cache: cache.Options{DefaultNamespaces: map[string]cache.Config{"no": {}, "1": {}}}}
-	m, err := NewManager(&rest.Config{Host: gone.URL}, options, "true", "system", &out)
+	m, err := NewManager(&rest.Config{Host: gone.URL}, options, "true", "system", nil, &out)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -39,7 +50,7 @@ func TestPrintsWithNoAPIServer(t *testing.T) {
 	}
 
 	r := reconcile.Func(nil)
-	m.AddKind(&corev1.Node{})
+	addFor(t, m, &corev1.Node{})
 	if err := errors.Join(
 		builder.ControllerManagedBy(m).For(&appsv1.Deployment{}).Owns(&corev1.Service{}, builder.OnlyMetadata).Owns(&rbacv1.Role{}).
 			Owns(&corev1.Pod{}, builder.MatchEveryOwner).Watches(&corev1.Secret{}, &handler.EnqueueRequestForObject{}).Complete(r),
@@ -81,11 +92,11 @@ func TestPrintsNoModeUnasked(t *testing.T) {
 	gone := httptest.NewServer(nil)
 	gone.Close()
 	var out bytes.Buffer
-	m, err := NewManager(&rest.Config{Host: gone.URL}, manager.Options{}, "ring", "system", &out)
+	m, err := NewManager(&rest.Config{Host: gone.URL}, manager.Options{}, "ring", "system", nil, &out)
 	if err != nil {
 		t.Fatal(err)
 	}
-	m.AddKind(&corev1.Node{})
+	addFor(t, m, &corev1.Node{})
 	if err := m.Start(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -94,7 +105,7 @@ func TestPrintsNoModeUnasked(t *testing.T) {
 	}
 
 	t.Setenv(cacheVariable, "shared")
-	if _, err := NewManager(&rest.Config{Host: gone.URL}, manager.Options{}, "ring", "system", &out); err == nil || !strings.Contains(err.Error(), "must be Whole or Share") {
+	if _, err := NewManager(&rest.Config{Host: gone.URL}, manager.Options{}, "ring", "system", nil, &out); err == nil || !strings.Contains(err.Error(), "must be Whole or Share") {
 		t.Errorf("with a mistyped mode: %v", err)
 	}
 }
@@ -109,7 +120,7 @@ func TestSelectsEveryNamespaceThatIsWatched(t *testing.T) {
 	} {
 		var out bytes.Buffer
 		options := manager.Options{Cache: cache.Options{DefaultNamespaces: map[string]cache.Config{"one": {}}}}
-		m, err := NewManager(&rest.Config{Host: gone.URL}, options, "ring", "system", &out)
+		m, err := NewManager(&rest.Config{Host: gone.URL}, options, "ring", "system", nil, &out)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -3,17 +3,22 @@ package printring
 import (
 	"cmp"
 	_ "embed"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"text/template"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/shard/plan"
 )
 
 // maxControlled is the most controlled resources that a main one can list.
@@ -22,6 +27,8 @@ const maxControlled = 32
 // Ring is what is known of a program.
 type Ring struct {
 	Name, LeaseNamespace string
+	// ServiceAccount is empty for every one in LeaseNamespace.
+	ServiceAccount string
 	// Cache is empty unless the user or the live ring says it. Such a file changes no ring's mode, wherever it is applied.
 	Cache v1alpha1.Cache
 	// Unread is set if the cluster could not be asked for the live ring.
@@ -32,19 +39,41 @@ type Ring struct {
 	Resources map[schema.GroupResource][]schema.GroupResource
 	// Guessed are those whose names the API server did not confirm.
 	Guessed []schema.GroupResource
-	// FollowsDefinitions is set if a controller for CustomResourceDefinitions was left out.
-	FollowsDefinitions bool
+	Plan    plan.Plan
 }
 
 //go:embed ring.yaml.tmpl
 var text string
 
-var page = template.Must(template.New("").Funcs(template.FuncMap{"quote": strconv.Quote}).Parse(text))
+var page = template.Must(template.New("").Funcs(template.FuncMap{"quote": strconv.Quote, "lines": strings.Lines}).Parse(text))
 
 func sorted(resources []schema.GroupResource) []schema.GroupResource {
 	return slices.Compact(slices.SortedFunc(slices.Values(resources), func(a, b schema.GroupResource) int {
 		return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Resource, b.Resource))
 	}))
+}
+
+const (
+	namespaceVariable = "RINGSHARD_PRINT_NAMESPACE"
+	accountVariable   = "RINGSHARD_PRINT_SERVICE_ACCOUNT"
+	fileVariable      = "RINGSHARD_PRINT_FILE"
+)
+
+// Variables are those that say what is printed, and where.
+var Variables = []string{cacheVariable, namespaceVariable, accountVariable, fileVariable}
+
+func (r *Ring) fromEnvironment() (err error) {
+	name := func(variable string, field *string, problems func(string) []string) {
+		if text := strings.ToLower(strings.TrimSpace(os.Getenv(variable))); text != "" {
+			if *field = text; len(problems(text)) > 0 {
+				err = errors.Join(err, fmt.Errorf("%s is %.80q: it must be a name alone, of letters, digits and '-'", variable, text))
+			}
+		}
+	}
+	r.Cache, err = askedCache()
+	name(namespaceVariable, &r.LeaseNamespace, validation.IsDNS1123Label)
+	name(accountVariable, &r.ServiceAccount, validation.IsDNS1123Subdomain)
+	return err
 }
 
 // Write writes the YAML documents.
@@ -60,10 +89,11 @@ func (r Ring) Write(out io.Writer) error {
 	// The API server lets nobody patch a role or a binding that grants more than the writer has.
 	labellable := func(resources []schema.GroupResource) []schema.GroupResource {
 		return slices.DeleteFunc(sorted(resources), func(resource schema.GroupResource) bool {
-			if resource.Group == rbacv1.GroupName {
+			escalates := resource.Group == rbacv1.GroupName && r.Cache == v1alpha1.CacheShare
+			if escalates {
 				escalating = append(escalating, resource)
 			}
-			return resource.Group == rbacv1.GroupName
+			return escalates
 		})
 	}
 	for _, resource := range labellable(slices.Collect(maps.Keys(r.Resources))) {
@@ -75,9 +105,13 @@ func (r Ring) Write(out io.Writer) error {
 		labelled = append(append(labelled, resource), controlled...)
 	}
 	if len(mains) == 0 {
-		return fmt.Errorf("there is no ring to print: before the start, no controller is For a resource that the sharder could label. "+
+		var unlabellable string
+		if len(escalating) > 0 {
+			unlabellable = " with cache Share, since the sharder cannot label roles and bindings"
+		}
+		return fmt.Errorf("there is no ring to print: nothing can be divided%s.\n%s\n"+
 			"If the program adds its controllers later, write the ring by hand, with %q as the resource of each of its API groups, "+
-			"and give shard.OnEveryReplica(mgr) to what adds them", v1alpha1.AllResources)
+			"and give shard.OnEveryReplica(mgr) to what adds them", unlabellable, r.Plan, v1alpha1.AllResources)
 	}
 	// A cache that is confined to namespaces still has every Namespace, which a selector would take from the controller.
 	var unselected []string

@@ -120,7 +120,11 @@ func TestViewFollowsAnyInterleaving(t *testing.T) {
 			}
 		}})
 		finishList := func() {
-			for !inFlight.partitions.Empty() && v.lags(inFlight) {
+			if inFlight.partitions.Empty() { // A feed makes no such list.
+				inFlight = nil
+				return
+			}
+			for v.lags(inFlight) {
 				if !server.deliver(v) {
 					t.Fatal("the list waits for a watch that has shown everything")
 				}

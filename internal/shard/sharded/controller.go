@@ -19,17 +19,16 @@ import (
 	ctrlcontroller "sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/ringshard/ringshard/internal/ring/placement"
-	"github.com/ringshard/ringshard/internal/shard/caller"
 	"github.com/ringshard/ringshard/internal/shard/gate"
 	"github.com/ringshard/ringshard/internal/shard/informers"
 	"github.com/ringshard/ringshard/internal/shard/insides"
 	"github.com/ringshard/ringshard/internal/shard/locality"
 	"github.com/ringshard/ringshard/internal/shard/locate"
+	"github.com/ringshard/ringshard/internal/shard/plan"
 )
 
 // controller is one of controller-runtime's, which the shard runs if it turns out to be sharded.
@@ -38,8 +37,9 @@ type controller struct {
 	shard *Shard
 	// place is where the program has added it.
 	name, place string
-	// inferred says that the ring decides whether it is sharded.
-	inferred bool
+	// part is its place in the plan. With foreign, the program's own handlers and workers use its queue.
+	part    *plan.Part
+	foreign bool
 	// late says that it, or its first source, was added after the start.
 	late    bool
 	watches func() (sources int, _ []insides.Watch, _ error)
@@ -52,6 +52,8 @@ type controller struct {
 	kind     schema.GroupKind
 	resource schema.GroupResource
 	watched  []client.Object
+	// listed says that the ring had its resource then.
+	listed bool
 
 	// These are guarded by the shard's lock.
 	resolved, synced bool
@@ -71,26 +73,13 @@ type controller struct {
 // LocalHandler marks the handler of a watch that needs only this shard's objects.
 type LocalHandler struct{ handler.EventHandler }
 
-// Add shards a controller. key returns the object, of example's kind, that a request is for. If example
-// is nil, the controller is sharded only if its For is of a main resource.
-func Add[R comparable](s *Shard, r manager.Runnable, example client.Object, key func(R) client.ObjectKey) error {
-	opened, err := insides.ControllerOf[R](r)
-	if err != nil {
-		return err
-	}
+func newController[R comparable](opened *insides.Controller[R], key func(R) client.ObjectKey, foreign bool) *controller {
 	c := &controller{
-		Startable: opened.Startable, shard: s, name: opened.Name, place: caller.Here(), workers: opened.Workers, inferred: example == nil, example: example,
+		Startable: opened.Startable, name: opened.Name, workers: opened.Workers, foreign: foreign,
 		watches: opened.Watches, waiting: map[schema.GroupKind]error{},
 	}
 	c.warmUp = func(ctx context.Context) error { return warmUp(ctx, c, opened, key) }
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if c.late = s.started; s.launch != nil {
-		s.launch(c)
-	} else {
-		s.added = append(s.added, c)
-	}
-	return nil
+	return c
 }
 
 // ownWatch returns the index of the watch through which the gate hears of the controller's objects: that of For
@@ -132,12 +121,9 @@ func warmUp[R comparable](ctx context.Context, c *controller, opened *insides.Co
 	if err != nil {
 		return err
 	}
-	s.mu.Lock()
-	replaysItself := s.replaysItself
-	s.mu.Unlock()
 	g := gate.New(gate.Options[R]{
 		Ring: s.identity.Ring, Name: c.name, Holdings: s.holdings, Objects: locate.Objects{Locator: s.locator, Key: key},
-		Reconciler: *opened.Do, Key: keyOf, Writable: s.member.Writable, ReplaysItself: replaysItself, Context: c.context,
+		Reconciler: *opened.Do, Key: keyOf, Writable: s.member.Writable, Foreign: c.foreign, Context: c.context,
 	})
 	var views []*watchCache
 	for i, w := range watches {
@@ -162,9 +148,6 @@ func warmUp[R comparable](ctx context.Context, c *controller, opened *insides.Co
 		defer s.mu.Unlock()
 		c.gate, c.views = g, views
 		return queue
-	}
-	if opened.HasChannel() {
-		s.log.Info("A sharded controller has a channel as a source. Each shard keeps only its own requests, so what feeds it must run on every replica", "controller", c.name)
 	}
 	defer g.Started()
 	if err := c.Warmup(ctx); err != nil || ctx.Err() != nil || len(s.informers.Of(key)) > 0 {

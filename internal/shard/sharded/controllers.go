@@ -12,12 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/shard/background"
 	"github.com/ringshard/ringshard/internal/shard/layout"
+	"github.com/ringshard/ringshard/internal/shard/plan"
 )
 
 const (
@@ -28,15 +28,8 @@ const (
 	unlistedGrace = time.Minute
 )
 
-func (s *Shard) markStarted() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.started = true
-}
-
 // runControllers runs every controller that is or will be added, until ctx ends.
 func (s *Shard) runControllers(ctx context.Context) {
-	s.markStarted()
 	if _, err := s.layouts.Wait(ctx); err != nil {
 		return
 	}
@@ -44,7 +37,7 @@ func (s *Shard) runControllers(ctx context.Context) {
 	run := func(c *controller, sorted bool) {
 		running.Go(func() {
 			background.Manager.Apply() // A reconcile may have added it.
-			if sorted || c.awaitSources(ctx) && s.sort(c) {
+			if sorted || c.awaitSources(ctx) && s.replan(c) && s.sort(c) {
 				if err := c.run(ctx); err != nil && ctx.Err() == nil {
 					s.fail(err)
 				}
@@ -55,6 +48,7 @@ func (s *Shard) runControllers(ctx context.Context) {
 	early := s.added
 	s.added, s.launch = nil, func(c *controller) { run(c, false) }
 	s.mu.Unlock()
+	s.plan.Obey(s.listed)
 	for _, c := range early {
 		if sources, _, _ := c.watches(); c.late || sources == 0 {
 			c.late = true
@@ -63,13 +57,17 @@ func (s *Shard) runControllers(ctx context.Context) {
 			run(c, true)
 		}
 	}
+	for _, part := range s.plan {
+		s.logPart(part)
+	}
 	s.mu.Lock()
 	names := sets.New[string]()
-	for _, c := range s.singletons {
-		if !c.late {
+	for _, c := range s.unsharded {
+		if !c.late && c.part.Place == plan.Leader {
 			names.Insert(c.name)
 		}
 	}
+	s.planText = s.plan.Report()
 	s.mu.Unlock()
 	s.election.Begin(names)
 	close(s.sorted)
@@ -93,71 +91,81 @@ func (c *controller) awaitSources(ctx context.Context) bool {
 	}) == nil
 }
 
+func (s *Shard) logPart(part *plan.Part) {
+	s.log.Info("Planned", "part", part.Name, "runs", part.Place, "why", part.Reason())
+}
+
+// replan places a controller that has got its sources after the start. It returns false if that stops the shard.
+func (s *Shard) replan(c *controller) bool {
+	part, err := plan.PartOf(c.part.Added, s.mgr)
+	if err == nil {
+		err = s.settings.Apply(part)
+	}
+	if err != nil {
+		s.fail(err)
+		return false
+	}
+	plan.Plan{part}.Obey(s.listed)
+	s.logPart(part)
+	c.part = part
+	return true
+}
+
+func (s *Shard) listed(part *plan.Part) bool { return s.layouts.Current().Lists(s.resourceOf(part)) }
+
 // sort reports whether the controller is sharded. If not, it gives it to the manager.
 func (s *Shard) sort(c *controller) bool {
-	_, watches, err := c.watches()
-	if c.example == nil && len(watches) > 0 && watches[0].EnqueuesItsObject() && s.ownsCache(watches[0]) {
-		c.example = watches[0].Type
-	}
+	_, watches, _ := c.watches() // The plan has seen the error.
 	for _, w := range watches {
-		if s.ownsCache(w) {
+		if s.ownsCache(w) && !c.foreign {
 			c.watched = append(c.watched, w.Type)
 		}
 	}
-	if c.example != nil && err == nil {
-		c.kind, c.resource, err = s.identify(c.example)
+	if c.example, c.kind = c.part.Example, c.part.Kind; c.example != nil {
+		c.resource, c.listed = s.resourceOf(c.part), s.listed(c.part)
 	}
-	if err != nil {
-		s.fail(fmt.Errorf("sharding controller %q: %w", c.name, err))
-		return false
-	}
+	sharded := c.part.Place == plan.Sharded
 	s.mu.Lock()
-	sharded := !c.inferred || c.example != nil && s.layouts.Current().Lists(c.resource)
 	if sharded {
 		s.controllers = append(s.controllers, c)
-		s.countServedLocked()
 	} else {
-		s.singletons = append(s.singletons, c)
+		s.unsharded = append(s.unsharded, c)
 	}
+	s.countServedLocked()
 	s.mu.Unlock()
 	if !sharded {
-		s.log.Info("A controller is not for a main resource of the ring, so it is not sharded", "controller", c.name)
 		for _, w := range watches {
 			c.watchThrough(w)
 		}
-		if err := s.addUnsharded(c.Startable); err != nil {
+		if err := s.addToLeader(c.Startable); err != nil {
 			s.log.Info("A controller was added too late to run", "controller", c.name, "reason", err.Error())
 		}
 	}
 	return sharded
 }
 
-// identify guesses the resource of a kind that is not installed yet.
-func (s *Shard) identify(obj client.Object) (schema.GroupKind, schema.GroupResource, error) {
-	gvk, err := apiutil.GVKForObject(obj, s.mgr.GetScheme())
-	if err != nil {
-		return schema.GroupKind{}, schema.GroupResource{}, err
+// resourceOf guesses the resource of a kind that is not installed yet.
+func (s *Shard) resourceOf(part *plan.Part) schema.GroupResource {
+	if ring := s.layouts.Current(); ring != nil && ring.Kind(part.Kind) != nil {
+		return ring.Kind(part.Kind).Resource.GroupResource()
 	}
-	if kind := s.layouts.Current().Kind(gvk.GroupKind()); kind != nil {
-		return kind.GroupKind, kind.Resource.GroupResource(), nil
-	}
-	resource, _ := meta.UnsafeGuessKindToResource(gvk)
-	if mapping, err := s.mgr.GetRESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version); err == nil {
+	resource, _ := meta.UnsafeGuessKindToResource(part.Kind.WithVersion(""))
+	if mapping, err := s.mgr.GetRESTMapper().RESTMapping(part.Kind); err == nil {
 		resource = mapping.Resource
 	}
-	return gvk.GroupKind(), resource.GroupResource(), nil
+	return resource.GroupResource()
 }
 
 // checkSortingLocked stops the manager once the ring has changed so that a controller must run the
 // other way. controller-runtime cannot start a controller twice.
 func (s *Shard) checkSortingLocked(ring *layout.Layout) {
-	for _, c := range s.singletons {
-		if c.example != nil && ring.Lists(c.resource) {
+	for _, c := range s.unsharded {
+		if c.example != nil && !c.listed && !c.part.Fixed && ring.Lists(c.resource) {
 			s.fail(fmt.Errorf("ring %q now has %s as a main resource, %s with controller %q sharded", ring.Name, c.resource, restart, c.name))
 		}
 	}
 	for _, c := range s.controllers {
-		switch listed := !c.inferred || ring.Lists(c.resource); {
+		switch listed := c.part.Fixed || ring.Lists(c.resource); {
 		case listed && c.unlisted != nil:
 			c.unlisted.Stop()
 			c.unlisted = nil
@@ -198,6 +206,11 @@ func (s *Shard) countServedLocked() {
 	working := map[schema.GroupKind]bool{}
 	for _, c := range s.controllers {
 		working[c.kind] = working[c.kind] || c.synced
+	}
+	for _, c := range s.unsharded {
+		if c.part.Fixed {
+			working[c.kind] = true
+		}
 	}
 	var served, missing, idle []string
 	found := map[schema.GroupResource]bool{}

@@ -9,20 +9,17 @@ import (
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
-	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	ctrlconfig "sigs.k8s.io/controller-runtime/pkg/config"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/ringshard/ringshard/internal/shard/background"
 	"github.com/ringshard/ringshard/internal/shard/caller"
+	"github.com/ringshard/ringshard/internal/shard/election"
 	"github.com/ringshard/ringshard/internal/shard/hidelabel"
 	"github.com/ringshard/ringshard/internal/shard/informers"
 	"github.com/ringshard/ringshard/internal/shard/insides"
 	"github.com/ringshard/ringshard/internal/shard/membership"
+	"github.com/ringshard/ringshard/internal/shard/plan"
 	"github.com/ringshard/ringshard/internal/shard/shardcache"
 )
 
@@ -50,11 +47,13 @@ type shardManager struct {
 	shard *Shard
 }
 
-// NewManager returns a manager that is a shard. identity must be complete.
-func NewManager(config *rest.Config, opts manager.Options, identity membership.Options) (manager.Manager, error) {
-	if err := errors.Join(insides.Check(), informers.Check()); err != nil {
-		return nil, err
-	}
+// Check returns why a manager with these options cannot be a shard, or nil.
+func Check(opts manager.Options) error {
+	return errors.Join(insides.Check(), informers.Check(), election.Check(opts))
+}
+
+// NewManager returns a manager that is a shard. identity must be complete, and opts must pass Check.
+func NewManager(config *rest.Config, opts manager.Options, identity membership.Options, settings plan.Settings) (manager.Manager, error) {
 	if opts.Logger.GetSink() == nil {
 		opts.Logger = logf.Log
 	}
@@ -63,6 +62,7 @@ func NewManager(config *rest.Config, opts manager.Options, identity membership.O
 	if err != nil {
 		return nil, err
 	}
+	s.settings = settings
 	s.useCache(&opts)
 	base := opts.BaseContext
 	if base == nil {
@@ -93,32 +93,11 @@ func Of(mgr manager.Manager) *Shard {
 	return m.shard
 }
 
-func (m shardManager) Add(r manager.Runnable) error {
-	// A controller that was made for every replica is left at that, unless all are.
-	elected, says := r.(manager.LeaderElectionRunnable)
-	everywhere := says && !elected.NeedLeaderElection()
-	if insides.Is[reconcile.Request](r) && (!everywhere || noneElected(m.GetControllerOptions())) {
-		return Add(m.shard, r, nil, func(req reconcile.Request) client.ObjectKey { return req.NamespacedName })
-	}
-	if s := m.shard; needsLeader(r) {
-		name, isController := insides.NameOf(r)
-		s.log.Info("This runs on one shard only. What it keeps in memory, the others do not have", "runnable", name)
-		if isController {
-			s.mu.Lock()
-			s.singletons = append(s.singletons, &controller{name: name, late: s.started})
-			s.mu.Unlock()
-		}
-	}
-	reader, _ := r.(client.Reader)
-	if cluster, ok := r.(interface{ GetCache() cache.Cache }); ok {
-		reader = cluster.GetCache()
-	}
-	return errors.Join(m.shard.follow(reader, informers.Cache{Extra: true}), m.shard.addUnsharded(r))
-}
-
 // Start returns as soon as the shard is abandoned, so that the process ends before another takes over.
 func (m shardManager) Start(ctx context.Context) error {
-	m.shard.markStarted()
+	if err := m.shard.makePlan(); err != nil {
+		return err
+	}
 	ended := make(chan error, 1)
 	go func() {
 		background.Manager.Apply()
@@ -130,21 +109,6 @@ func (m shardManager) Start(ctx context.Context) error {
 	case <-m.shard.abandoned.Done():
 		return context.Cause(m.shard.abandoned)
 	}
-}
-
-func noneElected(c ctrlconfig.Controller) bool { return !ptr.Deref(c.NeedLeaderElection, true) }
-
-func needsLeader(r manager.Runnable) bool {
-	elected, says := r.(manager.LeaderElectionRunnable)
-	_, isCache := r.(interface{ GetCache() cache.Cache })
-	return !isCache && (!says || elected.NeedLeaderElection())
-}
-
-func (s *Shard) addUnsharded(r manager.Runnable) error {
-	if needsLeader(r) {
-		s.election.Need()
-	}
-	return s.mgr.Add(r)
 }
 
 func (m shardManager) Elected() <-chan struct{} {

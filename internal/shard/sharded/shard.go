@@ -18,7 +18,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/ringshard/ringshard/internal/kube/ringlookup"
-	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/shard/election"
 	"github.com/ringshard/ringshard/internal/shard/fence"
@@ -28,6 +27,7 @@ import (
 	"github.com/ringshard/ringshard/internal/shard/layout"
 	"github.com/ringshard/ringshard/internal/shard/locate"
 	"github.com/ringshard/ringshard/internal/shard/membership"
+	"github.com/ringshard/ringshard/internal/shard/plan"
 	"github.com/ringshard/ringshard/internal/shard/rights"
 	"github.com/ringshard/ringshard/internal/shard/shardcache"
 )
@@ -50,6 +50,10 @@ type Shard struct {
 	// programCache is what the program's NewCache has made. share is around it, or nil in a Whole ring.
 	programCache cache.Cache
 	share        *shardcache.Cache
+
+	settings plan.Settings
+	// plan is made at the start, and changed once, before sorted is closed.
+	plan plan.Plan
 
 	askedElected sync.Once
 	// webhooks says that the program serves some, and made is when the shard was.
@@ -74,12 +78,13 @@ type Shard struct {
 	load    protocol.Load
 	cached  protocol.Cached
 	started bool
-	// replaysItself says that the program makes the requests for what the shard gains.
-	replaysItself bool
+	// unplanned is what was added before the start, and planText the plan as it is reported.
+	unplanned []manager.Runnable
+	planText  string
 	// added are the controllers that wait for the first layout. launch takes its place then.
-	added                   []*controller
-	launch                  func(*controller)
-	controllers, singletons []*controller
+	added                  []*controller
+	launch                 func(*controller)
+	controllers, unsharded []*controller
 }
 
 // newShard changes opts so that the manager elects its leader among the shards.
@@ -129,36 +134,20 @@ func (s *Shard) SetStepObjects(objects float64) {
 }
 
 // Holds reports whether requests for obj are this shard's to reconcile.
-func (s *Shard) Holds(obj client.Object) bool { return s.In(obj, s.holdings.State().Kept) }
-
-// In reports whether an object is of one of the ring's kinds, and in one of the partitions.
-func (s *Shard) In(obj client.Object, partitions partition.Set) bool {
+func (s *Shard) Holds(obj client.Object) bool {
 	key, err := informers.KeyOf(obj, s.mgr.GetScheme())
 	p, known := s.locator.PartitionOf(key, obj)
-	return err == nil && known && partitions.Has(p)
+	return err == nil && known && s.holdings.State().Kept.Has(p)
 }
 
-// Reconciles reports whether the kind is a main one of the ring.
-func (s *Shard) Reconciles(kind schema.GroupKind) bool {
+// ClusterScoped reports whether the kind is known to be the ring's, and to have no namespaces.
+func (s *Shard) ClusterScoped(kind schema.GroupKind) bool {
 	ring := s.layouts.Current()
-	return ring != nil && ring.Main(kind) != nil
+	return ring != nil && ring.Kind(kind) != nil && !ring.Kind(kind).Namespaced
 }
 
-// OnGain is for a program that makes the requests for the objects of gained partitions itself.
-func (s *Shard) OnGain(replay func(partition.Set)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.replaysItself = true
-	s.holdings.AddGate(gainHandler(replay))
-}
-
-// gainHandler is a holdings.Gate with no queue.
-type gainHandler func(partition.Set)
-
-func (h gainHandler) Replay(gained partition.Set, _ time.Time)        { h(gained) }
-func (gainHandler) Obstacles(partition.Set) map[int]holdings.Obstacle { return nil }
-func (gainHandler) Resume()                                           {}
-func (gainHandler) Leave(partition.Set) map[int]func(context.Context) { return nil }
+// Informers returns those that the barrier covers.
+func (s *Shard) Informers() *informers.Set { return s.informers }
 
 func (s *Shard) leaseNamespace() string { return s.layouts.Current().Source.Spec.LeaseNamespace }
 

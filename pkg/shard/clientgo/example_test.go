@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -20,7 +21,7 @@ import (
 	"github.com/ringshard/ringshard/pkg/shard/clientgo"
 )
 
-// Run any number of copies with RINGSHARD_RING set to a Whole ring of secrets, or with no ring.
+// Run any number of copies with RINGSHARD_RING set to a ring of secrets, or with no ring.
 func Example() {
 	config, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))
 	if err != nil {
@@ -30,26 +31,30 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	c, err := shardedCopier(s)
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	c, err := shardedCopier(ctx, s)
 	if err != nil {
 		log.Fatal(err)
 	}
-	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	go c.run(ctx, c.sync)
 	if err := s.Run(ctx); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func shardedCopier(s *clientgo.Shard) (*copier, error) {
+func shardedCopier(ctx context.Context, s *clientgo.Shard) (*copier, error) {
 	clientset, err1 := kubernetes.NewForConfig(s.Config())
-	secrets, err2 := s.Informer(&corev1.Secret{})
-	configMaps, err3 := s.Informer(&corev1.ConfigMap{})
-	queue, err4 := clientgo.Queue(s, &corev1.Secret{}, newQueue())
-	if err := errors.Join(err1, err2, err3, err4); err != nil {
+	queue, err2 := clientgo.Queue(s, &corev1.Secret{}, newQueue())
+	if err := errors.Join(err1, err2); err != nil {
 		return nil, err
 	}
-	return newCopier(clientset, secrets, configMaps, queue)
+	factory := informers.NewSharedInformerFactory(clientset, 0)
+	c, err := newCopier(clientset, factory.Core().V1().Secrets().Informer(), factory.Core().V1().ConfigMaps().Informer(), queue)
+	if err := errors.Join(err, s.Follow(factory)); err != nil {
+		return nil, err
+	}
+	factory.Start(ctx.Done())
+	return c, nil
 }
 
 // copier copies the annotations of each Secret of its type to a ConfigMap of the same name. From here

@@ -2,10 +2,12 @@ package clientgo
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"sync"
-	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -13,25 +15,53 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
-	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/shard/informers"
+	"github.com/ringshard/ringshard/internal/shard/insides"
 )
 
-// Informer returns the informer of all objects of example's type, in all namespaces. It is started by
-// [Shard.Run], and its own Run only waits, so it can be put into a factory with InformerFor.
+// Follow takes the program's own informers, or the factories that have made them, with whatever namespaces and
+// selectors they have. A shard works on an object only once they have all that its last owner wrote.
 //
-// When the shard gains objects of a main resource, their handlers get an add for each, as they would
-// after a restart. That is how their keys come into the queue.
+// Call it when the informers have been made, and before they start. The program still starts them, on every replica.
+func (s *Shard) Follow(informersOrFactories ...any) error {
+	for _, value := range informersOrFactories {
+		found, err := insides.InformersIn(value)
+		if err != nil {
+			return fmt.Errorf("following the informers of a %T: %w", value, err)
+		}
+		for _, one := range found {
+			if _, followed := (*one.Way).(*informers.Tap); followed || s.shard == nil {
+				continue
+			}
+			// A type that the scheme lacks only makes a hand-over slower.
+			key, _ := informers.KeyOf(one.Example, s.mgr.GetScheme())
+			mapping := &meta.RESTMapping{}
+			if known, err := s.mgr.GetRESTMapper().RESTMapping(key.GroupKind(), key.Version); key.Kind != "" && err == nil {
+				mapping = known
+			}
+			s.shard.Informers().Adopt(one.SharedIndexInformer, one.Way, key, mapping.Resource)
+			s.cache.add(key.GroupVersionKind, one.SharedIndexInformer)
+		}
+	}
+	return nil
+}
+
+// Informer returns an informer of all objects of example's type, in all namespaces, for a program that has none to
+// [Shard.Follow]. It is started by [Shard.Run], and its own Run only waits, so it can be put into a factory with InformerFor.
 func (s *Shard) Informer(example runtime.Object) (toolscache.SharedIndexInformer, error) {
 	obj, gvk, err := s.identify(example)
 	if err != nil {
 		return nil, err
 	}
-	found, err := s.mgr.GetCache().GetInformer(s.life, obj, cache.BlockUntilSynced(false))
+	_, _ = s.mgr.GetCache().GetInformer(s.life, obj, cache.BlockUntilSynced(false)) // A Share ring then holds the type whole.
+	found, err := s.cache.Cache.GetInformer(s.life, obj, cache.BlockUntilSynced(false))
 	if err != nil {
 		return nil, fmt.Errorf("making the informer of %s: %w", gvk.GroupKind(), err)
 	}
 	// Only a cache that is limited to namespaces has informers of another type.
-	return informer{SharedIndexInformer: found.(toolscache.SharedIndexInformer), kind: gvk.GroupKind(), owner: s}, nil
+	informer := found.(toolscache.SharedIndexInformer)
+	s.cache.add(gvk, informer)
+	return startedElsewhere{informer}, nil
 }
 
 func (s *Shard) identify(example runtime.Object) (client.Object, schema.GroupVersionKind, error) {
@@ -46,80 +76,61 @@ func (s *Shard) identify(example runtime.Object) (client.Object, schema.GroupVer
 	return obj, gvk, err
 }
 
-type informer struct {
-	toolscache.SharedIndexInformer
-	kind  schema.GroupKind
-	owner *Shard
+type startedElsewhere struct{ toolscache.SharedIndexInformer }
+
+func (startedElsewhere) Run(stop <-chan struct{})           { <-stop }
+func (startedElsewhere) RunWithContext(ctx context.Context) { <-ctx.Done() }
+
+// programCache is the manager's. It gives a gate the informers that the program has, and makes one only for [Shard.Informer].
+type programCache struct {
+	cache.Cache
+	scheme *runtime.Scheme
+
+	mu     sync.Mutex
+	byKind map[schema.GroupVersionKind][]toolscache.SharedIndexInformer
 }
 
-func (informer) Run(stop <-chan struct{})           { <-stop }
-func (informer) RunWithContext(ctx context.Context) { <-ctx.Done() }
-
-func (i informer) AddEventHandler(h toolscache.ResourceEventHandler) (toolscache.ResourceEventHandlerRegistration, error) {
-	return i.AddEventHandlerWithOptions(h, toolscache.HandlerOptions{})
-}
-
-func (i informer) AddEventHandlerWithResyncPeriod(
-	h toolscache.ResourceEventHandler, resync time.Duration,
-) (toolscache.ResourceEventHandlerRegistration, error) {
-	return i.AddEventHandlerWithOptions(h, toolscache.HandlerOptions{ResyncPeriod: &resync})
-}
-
-func (i informer) AddEventHandlerWithOptions(
-	h toolscache.ResourceEventHandler, opts toolscache.HandlerOptions,
-) (toolscache.ResourceEventHandlerRegistration, error) {
-	serial := &replaying{next: h, informer: i}
-	registration, err := i.SharedIndexInformer.AddEventHandlerWithOptions(serial, opts)
-	if err == nil {
-		i.owner.handlers.Store(registration, serial)
+func (c *programCache) add(kind schema.GroupVersionKind, informer toolscache.SharedIndexInformer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !slices.Contains(c.byKind[kind], informer) {
+		c.byKind[kind] = append(c.byKind[kind], informer)
 	}
-	return registration, err
 }
 
-func (i informer) RemoveEventHandler(registration toolscache.ResourceEventHandlerRegistration) error {
-	i.owner.handlers.Delete(registration)
-	return i.SharedIndexInformer.RemoveEventHandler(registration)
-}
-
-// replaying gives a handler one event at a time, from the informer or from a replay.
-type replaying struct {
-	informer informer
-	mu       sync.Mutex
-	next     toolscache.ResourceEventHandler
-}
-
-func (r *replaying) OnAdd(obj any, inInitialList bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.next.OnAdd(obj, inInitialList)
-}
-
-func (r *replaying) OnUpdate(old, obj any) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.next.OnUpdate(old, obj)
-}
-
-func (r *replaying) OnDelete(obj any) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.next.OnDelete(obj)
-}
-
-// replay has the program's own handlers make the keys of gained objects, since they may pass over some.
-func (s *Shard) replay(gained partition.Set) {
-	for _, value := range s.handlers.Range {
-		r := value.(*replaying)
-		if !s.shard.Reconciles(r.informer.kind) {
-			continue
-		}
-		// Under the lock, so that an object's deletion does not come before this add.
-		r.mu.Lock()
-		for _, obj := range r.informer.GetStore().List() {
-			if s.shard.In(obj.(client.Object), gained) {
-				r.next.OnAdd(obj, true)
-			}
-		}
-		r.mu.Unlock()
+func (c *programCache) GetInformer(_ context.Context, obj client.Object, _ ...cache.InformerGetOption) (cache.Informer, error) {
+	gvk, err := apiutil.GVKForObject(obj, c.scheme)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err != nil || len(c.byKind[gvk]) == 0 {
+		return nil, errors.Join(fmt.Errorf("a queue is for %s, and no informer is: give the program's to Shard.Follow", gvk.GroupKind()), err)
 	}
+	return several{c.byKind[gvk][0], c.byKind[gvk]}, nil
+}
+
+// several are the informers of one kind, as far as a source.Kind uses them.
+type several struct {
+	cache.Informer
+	all []toolscache.SharedIndexInformer
+}
+
+func (s several) AddEventHandlerWithOptions(h toolscache.ResourceEventHandler, opts toolscache.HandlerOptions) (toolscache.ResourceEventHandlerRegistration, error) {
+	var added registrations
+	for _, informer := range s.all {
+		registration, err := informer.AddEventHandlerWithOptions(h, opts)
+		if err != nil {
+			return nil, err
+		}
+		added = registrations{registration, append(added.all, registration)}
+	}
+	return added, nil
+}
+
+type registrations struct {
+	toolscache.ResourceEventHandlerRegistration
+	all []toolscache.ResourceEventHandlerRegistration
+}
+
+func (r registrations) HasSynced() bool {
+	return !slices.ContainsFunc(r.all, func(one toolscache.ResourceEventHandlerRegistration) bool { return !one.HasSynced() })
 }

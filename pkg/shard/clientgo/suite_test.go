@@ -164,7 +164,7 @@ func (w *world) start(name, ring string, config *rest.Config, do around) *replic
 	}))
 	running, cancel := context.WithCancel(ctx)
 	r := &replica{cancel: cancel, done: make(chan struct{})}
-	w.work(running, name, must(shardedCopier(s)), do)
+	w.work(running, name, must(shardedCopier(running, s)), do)
 	go func() {
 		defer close(r.done)
 		r.err.Store(new(s.Run(running)))

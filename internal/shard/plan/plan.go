@@ -1,0 +1,168 @@
+// Package plan says where each controller and runnable of a program runs. It divides only what is
+// independent: parts that can reach the same memory stay together, on the leader.
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"unsafe"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+)
+
+// Plan has the parts in the order in which they were added.
+type Plan []*Part
+
+// Make plans what was added to a manager that has not started.
+func Make(added []manager.Runnable, mgr manager.Manager, settings Settings) (plan Plan, _ error) {
+	for _, r := range added {
+		p, err := PartOf(r, mgr)
+		if err != nil {
+			return nil, err
+		}
+		if err := settings.Apply(p); err != nil {
+			return nil, err
+		}
+		plan = append(plan, p)
+	}
+	plan.couple(reachOf(plan))
+	return plan, settings.check(plan)
+}
+
+// couple takes the controllers to the leader that depend on another part.
+func (plan Plan) couple(reaches map[*Part]reach) {
+	users, everywhere := map[unsafe.Pointer][]*Part{}, map[unsafe.Pointer]bool{}
+	for _, p := range plan {
+		for at, m := range reaches[p] {
+			if p.Place != Everywhere {
+				users[at] = append(users[at], p)
+			}
+			everywhere[at] = everywhere[at] || p.fills || p.Place == Everywhere && m.channel
+		}
+	}
+	runnable := slices.IndexFunc(plan, func(p *Part) bool { return p.Place == Leader && !p.Controller })
+	for _, p := range plan {
+		if p.Place != Sharded || p.Fixed {
+			continue
+		}
+		var ties []tie
+		for at, m := range reaches[p] {
+			if other := keeperOf(at, p, users[at], reaches); other != nil && !everywhere[at] {
+				ties = append(ties, tie{other, m.where, reaches[other][at].own && !m.own, m.own && !reaches[other][at].own})
+			}
+		}
+		// What feeds a channel is mostly a closure.
+		if runnable >= 0 && len(ties) == 0 && slices.ContainsFunc(p.channels, func(c reflect.Value) bool { return !everywhere[c.UnsafePointer()] }) {
+			p.Place, p.Why = Leader, fmt.Sprintf("it has a channel as a source, which %s may feed", plan[runnable].Name)
+			p.Advice = fmt.Sprintf("%s,%s=everywhere if it does, and else the first alone.", setting(p, Sharded), plan[runnable].Name)
+		}
+		if len(ties) > 0 {
+			slices.MinFunc(ties, tie.compare).keep(p)
+		}
+	}
+}
+
+// keeperOf returns another part that uses the memory, the one whose own it is if there is such, or nil.
+func keeperOf(at unsafe.Pointer, p *Part, users []*Part, reaches map[*Part]reach) (other *Part) {
+	for _, user := range users {
+		if user != p && (other == nil || reaches[user][at].own && !reaches[other][at].own) {
+			other = user
+		}
+	}
+	return other
+}
+
+// tie is memory that a controller shares with another part. At most one of them has it as its own.
+type tie struct {
+	other        *Part
+	where        string
+	theirs, ours bool
+}
+
+// compare puts first the tie that says most.
+func (t tie) compare(u tie) int {
+	rank := func(t tie) int { return slices.Index([]bool{t.theirs, t.ours, true}, true) }
+	return cmp.Or(cmp.Compare(rank(t), rank(u)), cmp.Compare(t.other.Name, u.other.Name), cmp.Compare(t.where, u.where))
+}
+
+func (t tie) keep(p *Part) {
+	p.Place, p.Why = Leader, fmt.Sprintf("it shares %s with %s", t.where, t.other.Name)
+	switch {
+	case t.theirs, !t.other.Controller:
+		p.Advice = fmt.Sprintf("%s, if %s only keeps that up to date.", setting(t.other, Everywhere), t.other.Name)
+	case t.ours:
+		p.Advice = fmt.Sprintf("%s divides the others, if it only keeps that up to date.", setting(p, Everywhere))
+	default:
+		p.Advice = fmt.Sprintf("%s, if it needs nothing that another part puts there. Otherwise run that part everywhere.", setting(p, Sharded))
+	}
+}
+
+// Kinds returns those that a ring must list.
+func (plan Plan) Kinds() map[schema.GroupKind]bool {
+	kinds := map[schema.GroupKind]bool{}
+	for _, p := range plan {
+		if p.Place == Sharded {
+			kinds[p.Kind] = true
+		}
+	}
+	return kinds
+}
+
+// Obey changes the plan to what a ring says. A ring that lists a resource which the plan would not is the user's
+// word, and then the resource's controllers are sharded.
+func (plan Plan) Obey(listed func(*Part) bool) {
+	planned := plan.Kinds()
+	for _, p := range plan {
+		switch {
+		case p.Fixed || p.Example == nil:
+		case p.Place == Sharded && !listed(p):
+			p.Place, p.Why, p.Advice = Leader, "the ring does not list its resource", "List it in the ring."
+		case p.Place == Leader && !planned[p.Kind] && listed(p):
+			p.Place, p.Why, p.Advice = Sharded, "the ring lists its resource, although "+p.Why, ""
+		}
+	}
+}
+
+// Reason returns why the part runs where it does, and what would divide it.
+func (p *Part) Reason() string {
+	if p.Advice == "" {
+		return p.Why
+	}
+	return p.Why + ". To divide: " + p.Advice
+}
+
+// Report returns a value for protocol.Report.Plan: a line for each part, with tabs, and those first that are not divided.
+func (plan Plan) Report() string {
+	const longest = 3900
+	var text strings.Builder
+	rank := func(p *Part) int { return slices.Index([]Place{Leader, Everywhere, Sharded}, p.Place) }
+	for i, p := range slices.SortedStableFunc(slices.Values(plan), func(a, b *Part) int { return cmp.Compare(rank(a), rank(b)) }) {
+		if text.Len()+len(p.line()) > longest {
+			fmt.Fprintf(&text, "%d more\t\tsee the shard's log\n", len(plan)-i)
+			break
+		}
+		text.WriteString(p.line())
+	}
+	return strings.TrimSuffix(text.String(), "\n")
+}
+
+func (p *Part) line() string {
+	return strings.Join(strings.Fields(p.Name), " ") + "\t" + string(p.Place) + "\t" + strings.Join(strings.Fields(p.Reason()), " ") + "\n"
+}
+
+// String returns a table.
+func (plan Plan) String() string {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, "PART\tRUNS\tWHY")
+	for _, p := range plan {
+		_, _ = fmt.Fprint(table, p.line())
+	}
+	_ = table.Flush() // A Builder does not fail.
+	return strings.TrimSuffix(text.String(), "\n")
+}
