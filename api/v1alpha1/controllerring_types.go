@@ -188,13 +188,17 @@ type ControllerRingStatus struct {
 	// +optional
 	Cache Cache `json:"cache,omitempty"`
 
-	// shards is the number of memberships that the sharder knows of, alive or not.
+	// shards is the number of shards that the sharder knows of, alive or not, and joined or waiting to.
 	// +optional
 	Shards int32 `json:"shards"`
 
 	// availableShards is the number of shards that are alive and can be given partitions.
 	// +optional
 	AvailableShards int32 `json:"availableShards"`
+
+	// lastHeartbeatTime is written every 30 seconds while a sharder runs. If it is older, so are the conditions.
+	// +optional
+	LastHeartbeatTime *metav1.Time `json:"lastHeartbeatTime,omitempty"`
 
 	// labelledResources are the resources whose objects may carry the ring's label. One that is taken
 	// out of the spec stays here until its objects have lost the label.
@@ -224,6 +228,7 @@ type ControllerRingStatus struct {
 // +kubebuilder:printcolumn:name="Shards",type=integer,JSONPath=`.status.shards`
 // +kubebuilder:printcolumn:name="Partitions",type=integer,JSONPath=`.spec.partitions`
 // +kubebuilder:printcolumn:name="Cache",type=string,priority=1,JSONPath=`.status.cache`
+// +kubebuilder:printcolumn:name="Heartbeat",type=date,JSONPath=`.status.lastHeartbeatTime`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.status=="False")].message`
 

@@ -72,6 +72,14 @@ spec:
         severity: warning
       annotations:
         summary: Shards of ring {{ $labels.ring }} keep stopping because they cannot renew their Leases.
+    - alert: RingshardRingMissing
+      # The sharder exports nothing of a ring that is gone, so no other alert fires.
+      expr: max by (ring) (ringshard_shard_ring_missing) > 0
+      for: 3m
+      labels:
+        severity: critical
+      annotations:
+        summary: Shards run for ring {{ $labels.ring }}, which does not exist, so they reconcile nothing.
     - alert: RingshardNoLeader
       expr: absent(leader_election_master_status{name="ringshard-sharder"} == 1)
       for: 5m

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -157,7 +158,7 @@ func describe(placed placement.Placement, reconciled schema.GroupResource, label
 		w.Problems = append(w.Problems, unlabelled)
 		w.Obstacles = append(w.Obstacles, ringstatus.Obstacle{Reason: ringstatus.NotLabelled, Message: "If this lasts, the ring's Ready condition says why."})
 	}
-	found, checked := status.Obstacles(w.Partition, reconciled.String())
+	found, checked := status.Obstacles(w.Partition, reconciled.String(), path.Join(root.Namespace, root.Name))
 	w.Obstacles, w.checked = append(w.Obstacles, found...), checked
 	if len(w.Obstacles) > 0 && status.Sharder.State == ringstatus.SharderDown {
 		w.Obstacles = append(w.Obstacles, ringstatus.Obstacle{Reason: ringstatus.NoSharder, Message: status.Sharder.Message})

@@ -4,6 +4,7 @@ package sharder
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -42,10 +43,14 @@ func Add(mgr manager.Manager, api client.Client, leases *shardlease.Controller) 
 	if s.status, err = addStatusWriter(mgr, api); err != nil {
 		return err
 	}
+	if err := errors.Join(s.addOverlaps(mgr), addHeartbeat(mgr, api)); err != nil {
+		return err
+	}
 	return builder.ControllerManagedBy(mgr).Named("sharder").
 		WatchesRawSource(ringqueue.Watch(mgr.GetCache(), &v1alpha1.ControllerRing{}, s.onRing)).
 		WatchesRawSource(ringqueue.Watch(mgr.GetCache(), &v1alpha1.RingAssignment{}, s.onTable)).
 		WatchesRawSource(leases.Decisions()).
+		WatchesRawSource(&s.overlaps.changed).
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
 		Complete(s)
 }
@@ -55,6 +60,7 @@ type sharder struct {
 	leases   *shardlease.Controller
 	recorder events.EventRecorder
 	status   *statusWriter
+	overlaps *overlaps
 	// rings read their trackers, and so are used only within leases.With.
 	rings map[string]*decide.Ring
 }
@@ -112,11 +118,13 @@ func (s *sharder) Reconcile(ctx context.Context, req reconcile.Request) (reconci
 func (s *sharder) publish(ctx context.Context, name string, ring *v1alpha1.ControllerRing, d *decide.Decision) {
 	if ring == nil {
 		s.status.forget(name)
+		s.overlaps.set(name, nil, "")
 		ringMetrics.forget(name)
 		return
 	}
 	if d.Status != nil {
 		s.status.set(name, d.Status)
+		s.overlaps.set(name, ring, d.Status.Parts)
 		ringMetrics.set(name, d)
 	}
 	for _, event := range d.Events {

@@ -24,6 +24,9 @@ const (
 	ShardFenced      Cause = "ShardFenced"
 	ShardBehind      Cause = "ShardBehind"
 	KindNotServed    Cause = "KindNotServed"
+	MissingRBAC      Cause = "MissingRBAC"
+	ReconcileFails   Cause = "ReconcileFails"
+	ReconcileMayFail Cause = "ReconcileMayFail"
 	NoSharder        Cause = "SharderDown"
 )
 
@@ -32,6 +35,9 @@ func faults(ring *v1alpha1.ControllerRing, lease *protocol.Lease) (found []Obsta
 	health, patience := lease.Report.Health, protocol.PatienceOf(ring, lease.Duration)
 	if health.Fenced {
 		found = append(found, Obstacle{ShardFenced, fmt.Sprintf("Shard %s has fenced itself, and starts no work. Its log says what it waits for.", lease.Shard)})
+	}
+	if health.Lacks != "" {
+		found = append(found, Obstacle{MissingRBAC, fmt.Sprintf("Shard %s lacks rights, which a role must give its service account: %s.", lease.Shard, health.Lacks)})
 	}
 	if health.Cache.Age() >= patience.Outage {
 		found = append(found, Obstacle{ShardBehind, fmt.Sprintf("Shard %s has been unable to keep a cache current for %s or more (%s).", lease.Shard, patience.Outage, health.Cache.What)})
@@ -42,9 +48,9 @@ func faults(ring *v1alpha1.ControllerRing, lease *protocol.Lease) (found []Obsta
 	return found
 }
 
-// Obstacles returns what keeps the objects of a main resource in a partition from being reconciled.
-// checked says that their shard would report a delay.
-func (r *Ring) Obstacles(p int, resource string) (found []Obstacle, checked bool) {
+// Obstacles returns what keeps a main object, "namespace/name" or "name", from being reconciled.
+// checked says that its shard would report a delay.
+func (r *Ring) Obstacles(p int, resource, object string) (found []Obstacle, checked bool) {
 	var holder *Shard
 	for i := range r.Shards {
 		if r.Shards[i].Partitions.Ranges.Has(p) {
@@ -62,6 +68,7 @@ func (r *Ring) Obstacles(p int, resource string) (found []Obstacle, checked bool
 			found = append(found, Obstacle{PartitionMoving, "Its partition is moving, and waits for " + move.Message + "."})
 		}
 	}
+	found = append(found, holder.errorsOf(p, resource, object)...)
 	const fix = "Run that controller on every shard, or take the resource out of the ring."
 	if surely, perhaps := holder.report.Serves.Lacks(resource); surely {
 		found = append(found, Obstacle{KindNotServed, fmt.Sprintf("Shard %s has no controller for %s. %s", holder.Name, resource, fix)})
@@ -69,4 +76,18 @@ func (r *Ring) Obstacles(p int, resource string) (found []Obstacle, checked bool
 		return append(found, holder.faults...), false
 	}
 	return append(found, holder.faults...), holder.report.Health.Measured
+}
+
+// errorsOf has the object's own if the report had room for them.
+func (s *Shard) errorsOf(p int, resource, object string) (found []Obstacle) {
+	outcomes := &s.report.Health.Outcomes
+	for _, f := range outcomes.Failures() {
+		if f.Resource == resource && f.Object == object {
+			found = append(found, Obstacle{ReconcileFails, fmt.Sprintf("Its latest reconcile by controller %s has failed: %s", f.Controller, f.Error)})
+		}
+	}
+	if len(found) == 0 && outcomes.Unlisted.Has(p) {
+		return []Obstacle{{ReconcileMayFail, fmt.Sprintf("More objects fail on shard %s than it can list, and some of those are in this partition. Look for this one in its log.", s.Name)}}
+	}
+	return found
 }

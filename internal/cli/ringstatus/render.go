@@ -60,6 +60,7 @@ func (r *Ring) Render(page *terminal.Page, now time.Time) {
 	page.Row()
 	r.renderShards(page, now)
 	r.renderWholeTypes(page)
+	r.renderPlans(page)
 
 	if len(r.Moves) > 0 {
 		page.Row()
@@ -138,6 +139,18 @@ func (r *Ring) renderWholeTypes(page *terminal.Page) {
 	}
 	for _, row := range rows {
 		page.Row(row...)
+	}
+}
+
+func (r *Ring) renderPlans(page *terminal.Page) {
+	for _, plan := range r.Plans {
+		if page.Row(); len(r.Plans) > 1 {
+			page.Linef("On %s:", strings.Join(plan.Shards, ", "))
+		}
+		page.Row("PART", "RUNS", "WHY")
+		for _, part := range plan.Parts {
+			page.Row(part.Name, part.Runs, part.Why)
+		}
 	}
 }
 

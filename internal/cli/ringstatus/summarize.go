@@ -58,6 +58,7 @@ func Summarize(in Reading, now time.Time) Ring {
 			shard.Load = new(math.Round(load*100) / 100)
 		}
 		shard.Cached = cachedBy(shard.report.Cached)
+		r.addPlan(shard.Name, shard.report.Plan)
 		shard.Drained = slices.Contains(drained, shard.Name)
 		for _, fault := range shard.faults {
 			r.Problems = append(r.Problems, fault.Message)
@@ -79,6 +80,21 @@ func Summarize(in Reading, now time.Time) Ring {
 		r.Resources = append([]Resource{}, in.Census.Resources...)
 	}
 	return r
+}
+
+func (r *Ring) addPlan(shard, text string) {
+	var parts []Part
+	for line := range strings.Lines(text) {
+		name, rest, _ := strings.Cut(strings.TrimSpace(line), "\t")
+		if runs, why, _ := strings.Cut(rest, "\t"); name != "" {
+			parts = append(parts, Part{name, runs, why})
+		}
+	}
+	if i := slices.IndexFunc(r.Plans, func(p Plan) bool { return slices.Equal(p.Parts, parts) }); i >= 0 {
+		r.Plans[i].Shards = append(r.Plans[i].Shards, shard)
+	} else if parts != nil {
+		r.Plans = append(r.Plans, Plan{[]string{shard}, parts})
+	}
 }
 
 // cachedBy returns nil if the shard does not say, or caches nothing.
@@ -117,6 +133,8 @@ func problems(in Reading) []string {
 		case lease.Problem != "":
 			found = append(found, fmt.Sprintf("Lease %s does not follow the protocol: %s.", lease.Name, lease.Problem))
 		case lease.Ended():
+		case lease.Notice() != "":
+			found = append(found, "A shard has not joined: "+lease.Notice()+".")
 		case whole && !lease.Report.Whole:
 			found = append(found, fmt.Sprintf("Shard %s cannot serve cache Whole, and gets no partitions. Under `ringshard run` it needs labels: set spec.cache to Share.", lease.Shard))
 		case lease.Report.Serves.Missing != "":
@@ -146,7 +164,7 @@ func members(table *protocol.Table, leases []protocol.Lease) []member {
 		all = append(all, m)
 	}
 	for i := range leases {
-		if lease := &leases[i]; table.Row(lease.UID) == nil {
+		if lease := &leases[i]; table.Row(lease.UID) == nil && lease.Notice() == "" {
 			all = append(all, member{row: protocol.Row{Shard: cmp.Or(lease.Shard, lease.Name)}, lease: lease})
 		}
 	}

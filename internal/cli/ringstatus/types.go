@@ -25,9 +25,24 @@ type Ring struct {
 	Unowned    Partitions         `json:"unowned"`
 	Shards     []Shard            `json:"shards"`
 	Moves      []Move             `json:"moves"`
+	// Plans has each distinct plan of the live shards once.
+	Plans []Plan `json:"plans,omitempty"`
 	// Resources is nil if objects were not counted.
 	Resources []Resource `json:"resources,omitzero"`
 	Problems  []string   `json:"problems"`
+}
+
+// Plan says where the parts of a program run, in the words of its shards.
+type Plan struct {
+	Shards []string `json:"shards"`
+	Parts  []Part   `json:"parts"`
+}
+
+// Part is a controller or a runnable.
+type Part struct {
+	Name string `json:"name"`
+	Runs string `json:"runs"`
+	Why  string `json:"why"`
 }
 
 // Partitions is a set of partitions.

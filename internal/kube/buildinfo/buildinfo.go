@@ -23,6 +23,20 @@ var Version = sync.OnceValue(func() string {
 	return cmp.Or(stamp, versionIn(info), "(devel)")
 })
 
+// Program names this program, whatever its version.
+var Program = sync.OnceValue(func() (name string) {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		name = info.Path
+		// One that was built from a file has no path of its own, and has its module among these.
+		for _, m := range info.Deps {
+			if m.Version == "(devel)" {
+				name += " " + m.Path
+			}
+		}
+	}
+	return name
+})
+
 func versionIn(info *debug.BuildInfo) string {
 	if info == nil {
 		return ""

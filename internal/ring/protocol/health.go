@@ -22,6 +22,9 @@ type Health struct {
 	Fenced bool `json:"fenced,omitempty"`
 	// Leader is empty unless the program has something that runs on one shard only.
 	Leader Leadership `json:"leader,omitempty"`
+	// Lacks names the rights that the shard has come to need since it joined.
+	Lacks    string   `json:"lacks,omitempty"`
+	Outcomes Outcomes `json:"outcomes,omitzero"`
 }
 
 // Leadership is a shard's part in the election for singletons.

@@ -53,10 +53,17 @@ type Report struct {
 	Serves Serves `json:"serves,omitzero"`
 	Health Health `json:"health,omitzero"`
 	Cached Cached `json:"cached,omitzero"`
+	// Plan is for people: a line "name<TAB>where<TAB>why" for each part of the program, in at most MaxPlan bytes.
+	Plan string `json:"plan,omitempty"`
+	// Waiting makes the Lease a notice, and says why its shard has not joined.
+	Waiting string `json:"waiting,omitempty"`
 
 	// Version is that of Ringshard in the shard. It is for people, and nothing is decided by it.
 	Version string `json:"version,omitempty"`
 }
+
+// MaxPlan is the most bytes of a Report's Plan.
+const MaxPlan = 4000
 
 // Cached is what a shard keeps in memory of the ring's resources. It is for people.
 type Cached struct {

@@ -157,6 +157,8 @@ func (e *Election) Waiting() error {
 	switch status := e.lock.Status(); {
 	case status.Err != nil && !status.Valid():
 		return status.Err
+	case strings.HasPrefix(status.Rival+":", "ringshard:"+e.ring+":"):
+		return membership.StandBy(fmt.Errorf("a version with other singleton controllers holds the leader Lease %s: this one starts when all its shards have stopped", e.lease.Describe()))
 	case status.Rival != "":
 		return membership.StandBy(fmt.Errorf("%.300q holds the leader Lease %s: the shards start when it has stopped", status.Rival, e.lease.Describe()))
 	case e.behind.Load():

@@ -82,11 +82,12 @@ type Gate[R comparable] struct {
 	mu    sync.Mutex
 	queue *queue[R]
 	// parked are the requests that are kept out of the queue, and due is the order in which they enter it.
-	parked map[R]parking
-	due    []parked[R]
-	pace   *time.Timer
-	waits  waits[R]
-	meter  meter[R]
+	parked   map[R]parking
+	due      []parked[R]
+	pace     *time.Timer
+	waits    waits[R]
+	meter    meter[R]
+	outcomes outcomes[R]
 	// retries has the partition of each request that the controller will make again because it has failed.
 	// owed has the same for the other requests that must run before their partition can move.
 	retries, owed map[R]int
@@ -111,6 +112,7 @@ func New[R comparable](opts Options[R]) *Gate[R] {
 		initial: map[R]standing[R]{}, recent: map[R]recent{},
 	}
 	g.meter = meter[R]{since: time.Now(), running: map[R]run{}}
+	g.outcomes.failures = map[R]Failure{}
 	g.left, _ = opts.Reconciler.(leaveHandler)
 	opts.Holdings.AddGate(g)
 	return g
@@ -168,9 +170,12 @@ func (g *Gate[R]) reconcile(worker context.Context, req R, key client.ObjectKey,
 		if g.untrack(key).reconciled && g.left != nil {
 			g.left.ObjectLeft(ctx, reconcile.Request{NamespacedName: key})
 		}
+		g.noteOutcome(req, key, work, presence, nil)
 		return result, nil
 	}
 	if wanted {
+		err = errPanicked
+		defer func() { g.noteOutcome(req, key, work, presence, err) }()
 		result, err = g.Reconciler.Reconcile(ctx, req)
 	}
 	if presence == Gone && err == nil && result.IsZero() {

@@ -38,7 +38,9 @@ type queue[R comparable] struct {
 	prioritized priorityqueue.PriorityQueue[R]
 	gate        *Gate[R]
 	// source is the watch that adds through this copy, or nil.
-	source  *Source[R]
+	source *Source[R]
+	// channel is the same for a source.Channel.
+	channel *Channel
 	dropped prometheus.Counter
 	waiting prometheus.Gauge
 	oldest  prometheus.Gauge
@@ -88,7 +90,9 @@ func (q *queue[R]) AddWithOpts(opts priorityqueue.AddOpts, reqs ...R) {
 			delete(g.retries, req) // It is a timer, which the next owner sets for itself.
 		}
 		g.noteRequestLocked(key)
-		g.rememberLocked(q.source, during, opts, req, key, g.admitLocked(opts, req, key, during.number()))
+		kept := g.admitLocked(opts, req, key, during.number())
+		g.rememberLocked(q.source, during, opts, req, key, kept)
+		g.hearLocked(q.channel, key, kept)
 		during.asked = true
 	}
 }

@@ -144,6 +144,17 @@ func (c *Controller[R]) Wrap(index int, wrap func(source.TypedSyncingSource[R]) 
 	(*c.sources)[index] = wrap((*c.sources)[index].(source.TypedSyncingSource[R]))
 }
 
+// WrapChannels replaces each source.Channel, until the controller starts.
+func (c *Controller[R]) WrapChannels(wrap func(source.TypedSource[R]) source.TypedSource[R]) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, src := range *c.sources {
+		if is(reflect.ValueOf(src), "pkg/source", "channel") {
+			(*c.sources)[i] = wrap(src)
+		}
+	}
+}
+
 // HasChannel reports whether one of the sources is a source.Channel.
 func (c *Controller[R]) HasChannel() bool {
 	c.mu.Lock()

@@ -42,6 +42,12 @@ func needsNamespaces(ring *layout.Layout) bool {
 	return slices.ContainsFunc(placement.SelectorKeys(ring.NamespaceSelector), func(key string) bool { return key != corev1.LabelMetadataName })
 }
 
+// MustWatchNamespaces reports whether nothing else tells the shard which namespaces are selected.
+func (s *Locator) MustWatchNamespaces() bool {
+	ring := s.Layouts.Current()
+	return ring.Whole && needsNamespaces(ring)
+}
+
 // Follow starts to watch namespaces if the layout calls for it, and then calls changed for each that
 // enters or leaves the selection. In a Share ring the labels can stand in, so there it does so only if it may.
 func (s *Locator) Follow(ctx context.Context, ring *layout.Layout, mayWatch func(context.Context, schema.GroupResource) bool, changed func(namespace string)) error {

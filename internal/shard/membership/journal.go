@@ -14,6 +14,7 @@ import (
 type journal struct {
 	log         logr.Logger
 	heldGauge   prometheus.Gauge
+	ringMissing prometheus.Gauge
 	fencesTotal prometheus.Counter
 
 	lease   types.UID
@@ -27,12 +28,18 @@ func newJournal(opts Options, log logr.Logger) journal {
 	return journal{
 		log:         log.WithValues("ring", opts.Ring, "shard", opts.Name),
 		heldGauge:   partitionsHeld.WithLabelValues(opts.Ring),
+		ringMissing: ringMissing.WithLabelValues(opts.Ring),
 		fencesTotal: fencesTotal.WithLabelValues(opts.Ring),
 	}
 }
 
 func (j *journal) note(m *Machine, waiting error) {
 	j.heldGauge.Set(float64(m.held.Len()))
+	if m.ring == nil {
+		j.ringMissing.Set(1)
+	} else {
+		j.ringMissing.Set(0)
+	}
 	if m.fences != j.fences {
 		j.fencesTotal.Add(float64(m.fences - j.fences))
 		j.fences = m.fences

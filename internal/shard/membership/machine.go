@@ -347,7 +347,7 @@ func (m *Machine) Waiting() (standby bool, why error) {
 	case m.stopping:
 		return false, errors.New("the shard is stopping")
 	case m.ring == nil:
-		return false, fmt.Errorf("ControllerRing %s does not exist: create it, or check --ring", m.opts.Ring)
+		return false, fmt.Errorf("ControllerRing %s does not exist: create it, or check the name in RINGSHARD_RING or --ring", m.opts.Ring)
 	case m.grant.Fenced && m.link.err != nil:
 		return false, fmt.Errorf("the shard has fenced itself: %w", m.link.err)
 	case m.grant.Fenced:

@@ -166,8 +166,8 @@ func (m *Machine) hasNews() bool {
 	}
 	written.Generation, written.Step, written.Pins = report.Generation, report.Step, report.Pins
 	written.Written, written.Accounted = report.Written, report.Accounted
-	written.Health.Cache, written.Health.Queue = report.Health.Cache, report.Health.Queue
-	written.Weight, written.Pod, written.Load, written.Cached = report.Weight, report.Pod, report.Load, report.Cached
+	written.Health.Cache, written.Health.Queue, written.Health.Outcomes = report.Health.Cache, report.Health.Queue, report.Health.Outcomes
+	written.Weight, written.Pod, written.Load, written.Cached, written.Plan = report.Weight, report.Pod, report.Load, report.Cached, report.Plan
 	return written != report
 }
 
@@ -176,6 +176,7 @@ func (m *Machine) stamp(now time.Time, lease protocol.Lease) protocol.Lease {
 	lease.Ring, lease.Shard, lease.Holder, lease.Duration = m.opts.Ring, m.opts.Name, m.holder, m.opts.LeaseDuration
 	lease.Report, lease.Problem = m.report(), ""
 	lease.Report.Weight, lease.Report.Pod, lease.Report.Load, lease.Report.Cached = int32(m.opts.Weight), m.opts.Pod, m.progress.Load, m.progress.Cached
+	lease.Report.Plan = m.progress.Plan[:min(len(m.progress.Plan), protocol.MaxPlan)]
 	// The sharder tells a renewal by the change, so a wall clock that is set back must not repeat it.
 	lease.Renewal = max(now.UnixMicro(), lease.Renewal+1)
 	return lease

@@ -26,6 +26,7 @@ type Member struct {
 	machine *Machine
 	client  *apiClient
 	journal journal
+	arrival arrival
 
 	wake        chan struct{}
 	ready       atomic.Pointer[error]
@@ -46,7 +47,7 @@ func New(config *rest.Config, opts Options, workload Workload, log logr.Logger) 
 	}
 	m := &Member{
 		opts: opts, machine: NewMachine(opts, holder, workload), client: client,
-		journal: newJournal(opts, log), wake: make(chan struct{}, 1),
+		journal: newJournal(opts, log), wake: make(chan struct{}, 1), arrival: arrival{wake: make(chan struct{}, 1)},
 	}
 	m.ready.Store(&errStarting)
 	return m, nil
@@ -67,6 +68,7 @@ func (m *Member) Run(ctx context.Context) error {
 	rings, tables := make(chan sighting[*v1alpha1.ControllerRing]), make(chan sighting[*v1alpha1.RingAssignment])
 	goroutines.Go(func() { watchOne(io, m.client, "controllerrings", m.opts.Ring, rings) })
 	goroutines.Go(func() { watchOne(io, m.client, "ringassignments", m.opts.Ring, tables) })
+	goroutines.Go(func() { m.arrive(io) })
 
 	var (
 		ring              *v1alpha1.ControllerRing
@@ -129,6 +131,7 @@ func (m *Member) publish(watchErr error) {
 		why = watchErr
 	}
 	m.journal.note(m.machine, why)
+	m.arrival.see(m.machine, why)
 	if standby {
 		why = nil
 	}

@@ -10,10 +10,14 @@ var (
 		Name: "ringshard_shard_partitions_held",
 		Help: "Partitions that this shard holds, including those that are loading or draining.",
 	}, []string{"ring"})
+	ringMissing = prometheus.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "ringshard_shard_ring_missing",
+		Help: "1 while this shard sees no ControllerRing of its name, and so reconciles nothing.",
+	}, []string{"ring"})
 	fencesTotal = prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "ringshard_shard_fences_total",
 		Help: "Times that this shard stopped all work because its Lease was lost or not renewed in time.",
 	}, []string{"ring"})
 )
 
-func init() { metrics.Registry.MustRegister(partitionsHeld, fencesTotal) }
+func init() { metrics.Registry.MustRegister(partitionsHeld, ringMissing, fencesTotal) }

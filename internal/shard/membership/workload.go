@@ -60,6 +60,8 @@ type Progress struct {
 	// Load and Cached also go out with the next renewal. They are zero for a workload that cannot measure them.
 	Load   protocol.Load
 	Cached protocol.Cached
+	// Plan does too, cut to protocol.MaxPlan bytes.
+	Plan string
 }
 
 // Standby marks a reason for not working that is no fault, so that the process counts as ready.

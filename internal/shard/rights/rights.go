@@ -1,4 +1,4 @@
-// Package rights asks the API server, at the start, whether a shard has the rights that it needs. Its requests
+// Package rights asks the API server whether a shard has the rights that it needs. Its requests
 // would name the missing ones only one at a time, and some only once it holds partitions.
 package rights
 
@@ -31,6 +31,7 @@ import (
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/shard/insides"
+	"github.com/ringshard/ringshard/internal/shard/leaderlock"
 	"github.com/ringshard/ringshard/internal/shard/membership"
 )
 
@@ -73,20 +74,30 @@ type Shard struct {
 	Cache cache.Cache
 	// Leader is the leader Lease, or empty.
 	Leader client.ObjectKey
-	// Sorted is closed once the controllers are known. LeaseNamespace and Unsynced are asked only then.
+	// Sorted is closed once the controllers are known. The functions below are asked only then.
 	Sorted         <-chan struct{}
 	LeaseNamespace func() string
+	// Elects says that there is something to run as leader, and WatchesNamespaces that the ring's selector needs that.
+	Elects, WatchesNamespaces func() bool
 	// Unsynced returns the types that are watched by controllers which have not synced.
 	Unsynced func() []client.Object
-	// Changed is called after each verdict.
+	// Changed is called after each new verdict.
 	Changed func()
 	Log     logr.Logger
 }
 
 type verdict struct {
-	lacking error
+	// rules are the missing rights, for people.
+	rules string
 	// final says that the rights on Leases are among those that were checked.
 	final bool
+}
+
+func (v *verdict) lacking() error {
+	if v.rules == "" {
+		return nil
+	}
+	return fmt.Errorf("the shard lacks rights, which a role must give its service account: %s", v.rules)
 }
 
 // New returns a Check that has no verdict yet.
@@ -103,10 +114,13 @@ func New(config *rest.Config) (*Check, error) {
 // Lacking names the missing rights. asked is false until there is a verdict.
 func (r *Check) Lacking() (asked bool, _ error) {
 	if v := r.verdict.Load(); v != nil {
-		return true, v.lacking
+		return true, v.lacking()
 	}
 	return false, nil
 }
+
+// Rules names the missing rights, or is empty.
+func (r *Check) Rules() string { return cmp.Or(r.verdict.Load(), &verdict{}).rules }
 
 // MayWatch reports whether the shard may list and watch a resource in all namespaces.
 func (r *Check) MayWatch(ctx context.Context, resource schema.GroupResource) bool {
@@ -115,15 +129,15 @@ func (r *Check) MayWatch(ctx context.Context, resource schema.GroupResource) boo
 
 // Waiting returns why the shard may not join, or nil.
 func (r *Check) Waiting() error {
-	if v := r.verdict.Load(); v != nil && (v.final || v.lacking != nil) {
-		return v.lacking
+	if v := r.verdict.Load(); v != nil && (v.final || v.rules != "") {
+		return v.lacking()
 	}
 	return errors.New("the shard is checking its rights")
 }
 
-// Run returns when nothing is lacking and the controllers have synced, or ctx has ended.
+// Run returns when ctx has ended, since the ring and the program can come to need more. It asks for no right again that was granted.
 func (r *Check) Run(ctx context.Context, s Shard) {
-	granted, logged := sets.New[right](), ""
+	granted := sets.New[right]()
 	for sorted, slow := s.Sorted, false; ; {
 		needed := slices.Concat(
 			rightsTo(v1alpha1.GroupVersion.WithResource("controllerrings").GroupResource(), "", s.Identity.Ring, "list", "watch"),
@@ -132,8 +146,14 @@ func (r *Check) Run(ctx context.Context, s Shard) {
 		if sorted == nil {
 			namespace := s.LeaseNamespace()
 			needed = append(needed, leaseRights(namespace, protocol.LeaseName(s.Identity.Ring, s.Identity.Name))...)
-			if s.Leader.Name != "" {
-				needed = append(needed, leaseRights(cmp.Or(s.Leader.Namespace, namespace), s.Leader.Name)...)
+			if namespace = cmp.Or(s.Leader.Namespace, namespace); s.Leader.Name != "" {
+				needed = append(needed, leaseRights(namespace, s.Leader.Name)...)
+			}
+			if s.Leader.Name != "" && s.Elects() {
+				needed = append(needed, leaseRights(namespace, s.Leader.Name+leaderlock.SingletonsSuffix)...)
+			}
+			if s.WatchesNamespaces() {
+				needed = append(needed, rightsTo(schema.GroupResource{Resource: "namespaces"}, "", "", "list", "watch")...)
 			}
 			unsynced = s.Unsynced()
 		}
@@ -141,21 +161,17 @@ func (r *Check) Run(ctx context.Context, s Shard) {
 		if slow {
 			needed = append(needed, s.watchRights(unsynced)...)
 		}
-		lacking := describe(r.denied(ctx, needed, granted))
-		r.verdict.Store(&verdict{lacking: lacking, final: sorted == nil})
-		s.Changed()
-		if lacking == nil && sorted == nil && len(unsynced) == 0 {
-			return
-		}
-		if lacking != nil && lacking.Error() != logged {
-			logged = lacking.Error()
-			s.Log.Error(lacking, "The shard cannot join")
+		now := &verdict{rules: describe(r.denied(ctx, needed, granted)), final: sorted == nil}
+		if before := r.verdict.Swap(now); before == nil || *before != *now {
+			if s.Changed(); now.rules != "" {
+				s.Log.Error(now.lacking(), "The shard cannot work")
+			}
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-sorted:
-			sorted, slow = nil, lacking != nil
+			sorted, slow = nil, now.rules != ""
 		case <-time.After(reviewPeriod):
 			slow = true
 		}
@@ -205,16 +221,16 @@ func (r *Check) denied(ctx context.Context, needed []right, granted sets.Set[rig
 	return denied
 }
 
-// describe returns nil if nothing is denied.
-func describe(denied []right) error {
-	if len(denied) == 0 {
-		return nil
-	}
+// describe names each Lease, since a role may have resourceNames that leave it out.
+func describe(denied []right) string {
 	verbs := map[string][]string{}
 	for _, right := range denied {
 		where := right.resource.String()
 		if right.namespace != "" {
 			where += " in namespace " + right.namespace
+		}
+		if right.namespace != "" && right.name != "" {
+			where += " named " + right.name
 		}
 		verbs[where] = append(verbs[where], right.verb)
 	}
@@ -222,5 +238,5 @@ func describe(denied []right) error {
 	for _, where := range slices.Sorted(maps.Keys(verbs)) {
 		rules = append(rules, strings.Join(sets.List(sets.New(verbs[where]...)), ", ")+" on "+where)
 	}
-	return fmt.Errorf("the shard lacks rights, which a role must give its service account: %s", strings.Join(rules, "; "))
+	return strings.Join(rules, "; ")
 }

@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/ringshard/ringshard/internal/ring/placement"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/shard/caller"
 	"github.com/ringshard/ringshard/internal/shard/gate"
 	"github.com/ringshard/ringshard/internal/shard/informers"
@@ -38,6 +39,7 @@ type controller struct {
 	shard *Shard
 	// place is where the program has added it.
 	name, place string
+	part        protocol.Part
 	// inferred says that the ring decides whether it is sharded.
 	inferred bool
 	// late says that it, or its first source, was added after the start.
@@ -58,6 +60,7 @@ type controller struct {
 	// gate and views are set once, when its queue is made.
 	gate interface {
 		Measure() (_ gate.Load, longestWait time.Duration)
+		Outcomes() gate.Outcomes
 		Reselect(namespace string)
 	}
 	views    []*watchCache
@@ -80,7 +83,7 @@ func Add[R comparable](s *Shard, r manager.Runnable, example client.Object, key 
 	}
 	c := &controller{
 		Startable: opened.Startable, shard: s, name: opened.Name, place: caller.Here(), workers: opened.Workers, inferred: example == nil, example: example,
-		watches: opened.Watches, waiting: map[schema.GroupKind]error{},
+		part: partOf(opened.Name, reflect.TypeOf(*opened.Do)), watches: opened.Watches, waiting: map[schema.GroupKind]error{},
 	}
 	c.warmUp = func(ctx context.Context) error { return warmUp(ctx, c, opened, key) }
 	s.mu.Lock()
@@ -166,6 +169,7 @@ func warmUp[R comparable](ctx context.Context, c *controller, opened *insides.Co
 	if opened.HasChannel() {
 		s.log.Info("A sharded controller has a channel as a source. Each shard keeps only its own requests, so what feeds it must run on every replica", "controller", c.name)
 	}
+	opened.WrapChannels(func(src source.TypedSource[R]) source.TypedSource[R] { return gatedChannel[R]{src, g.Channel()} })
 	defer g.Started()
 	if err := c.Warmup(ctx); err != nil || ctx.Err() != nil || len(s.informers.Of(key)) > 0 {
 		return err

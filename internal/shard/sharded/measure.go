@@ -56,7 +56,7 @@ func (s *Shard) measure(ctx context.Context) {
 }
 
 func (s *Shard) sample(period time.Duration, open partition.Set) (health protocol.Health, load protocol.Load) {
-	health.Cache = s.informers.Behind(s.inRing)
+	health.Cache, health.Outcomes = s.informers.Behind(s.inRing), s.outcomes()
 	var busy [partition.Max]float64
 	for _, c := range s.gated() {
 		for _, w := range c.views {

@@ -20,10 +20,13 @@ var unconverted = regexp.MustCompile(`conversion webhook for|storage is \(re\)in
 
 // ready is the readiness check. A pod that fails it leaves its Service, so the API server cannot reach its
 // webhooks, and may then be unable to serve the very list or Lease that the shard waits for. So a
-// program with webhooks fails only for a mistake in its set-up, which must stop its rollout.
-func (s *Shard) ready(*http.Request) error {
+// program with webhooks fails only for a mistake in its set-up, or for want of a sharder: both must stop its rollout.
+func (s *Shard) ready(*http.Request) error { return cmp.Or(s.fit(), s.member.Unanswered()) }
+
+func (s *Shard) fit() error {
 	asked, lacking := s.rights.Lacking()
-	if lacking != nil {
+	// An edit of the ring can make every member lack a right at once. The Serving condition names that.
+	if lacking != nil && s.member.Ready() != nil {
 		return lacking
 	}
 	waiting := cmp.Or(s.member.Ready(), s.informers.Problem(s.inRing, false))

@@ -195,6 +195,7 @@ func (s *Shard) Start(ctx context.Context) error {
 
 	needs := rights.Shard{
 		Identity: s.identity, Manager: s.mgr, Cache: s.programCache, Leader: s.election.OwnLease(),
+		Elects: func() bool { return s.election.Leadership() != "" }, WatchesNamespaces: s.locator.MustWatchNamespaces,
 		Sorted: s.sorted, LeaseNamespace: s.leaseNamespace, Unsynced: s.unsynced, Changed: s.member.Wake, Log: s.log,
 	}
 	var running sync.WaitGroup

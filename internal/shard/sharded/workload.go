@@ -86,7 +86,7 @@ func (s workload) Progress() membership.Progress {
 	defer s.mu.Unlock()
 	progress := s.holdings.Progress(s.grant.Partitions)
 	progress.Serves, progress.Health, progress.Load, progress.Cached = s.serves, s.health, s.load, s.cached
-	progress.Health.Measured, progress.Health.Leader = true, s.election.Leadership()
+	progress.Health.Measured, progress.Health.Leader, progress.Health.Lacks = true, s.election.Leadership(), s.rights.Rules()
 	versions := s.fence.Written()
 	s.informers.Seen(versions)
 	progress.Written = versions.Written()

@@ -51,7 +51,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options, servers manager
 	if err != nil {
 		return 0, err
 	}
-	ready := func(*http.Request) error { return w.member.Ready() }
+	ready := func(*http.Request) error { return cmp.Or(w.member.Ready(), w.member.Unanswered()) }
 	if err := cmp.Or(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ring", ready)); err != nil {
 		return 0, err
 	}

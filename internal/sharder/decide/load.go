@@ -40,7 +40,7 @@ func (r *Ring) loads() (loads []ShardLoad) {
 	named := map[string]bool{}
 	for _, m := range slices.Backward(r.leases.Members()) {
 		lease := m.Lease()
-		if m.State != liveness.Alive || lease.Problem != "" || named[lease.Shard] {
+		if m.State != liveness.Alive || lease.Problem != "" || lease.Notice() != "" || named[lease.Shard] {
 			continue
 		}
 		named[lease.Shard] = true

@@ -48,6 +48,8 @@ type Ring struct {
 	arrivals  arrivals
 	service   service
 	balancer  balance.Balancer
+	// overlaps are those of SeeOverlaps.
+	overlaps []string
 	// withheld are the partitions that the latest plan kept for shards that are about to join.
 	withheld partition.Set
 	// stepDue is when the next step of a move waits no longer. It is zero while none waits.

@@ -12,7 +12,7 @@ import (
 	"github.com/ringshard/ringshard/internal/shardlease/liveness"
 )
 
-// The reasons of the Serving condition, beside ReasonNoShards. Only the first two go with True.
+// The reasons of the Serving condition, beside ReasonNoShards and ReasonStandingBy. Only the first two go with True.
 const (
 	ReasonServing           = "Serving"
 	ReasonPartlyMeasured    = "PartlyMeasured"
@@ -20,11 +20,15 @@ const (
 	ReasonControllerMissing = "ControllerMissing"
 	ReasonShardsDiffer      = "ShardsDiffer"
 	ReasonShardFenced       = "ShardFenced"
+	ReasonMissingRBAC       = "MissingRBAC"
 	ReasonCacheStuck        = "CacheStuck"
 	ReasonPartitionsNotOpen = "PartitionsNotOpen"
 	ReasonShardOutdated     = "ShardOutdated"
 	ReasonNoLeader          = "NoLeader"
+	ReasonReconcilesFail    = "ReconcilesFail"
+	ReasonEventsDropped     = "EventsDropped"
 	ReasonWorkWaiting       = "WorkWaiting"
+	ReasonRingsOverlap      = "RingsOverlap"
 )
 
 const noHolder = "No live shard holds a partition, so nothing is reconciled. The Balanced condition says why."
@@ -36,10 +40,14 @@ func (s *Status) Serving() bool {
 
 // server is a live shard.
 type server struct {
-	name   string
-	holds  bool
-	serves protocol.Serves
-	health protocol.Health
+	name    string
+	lease   types.UID
+	holds   bool
+	serves  protocol.Serves
+	health  protocol.Health
+	tallies map[protocol.Part]protocol.Tally
+	// failing and dropping say what has set it apart from its peers for the grace.
+	failing, dropping string
 	// stalled says what it has yet to do for partitions that should be open by now.
 	stalled string
 	// outdated says that it should have taken up a later spec by now.
@@ -57,6 +65,7 @@ type service struct {
 	// A delay that comes and goes, or whose text changes, is shown unchanged until shownUntil.
 	reason, message string
 	shownUntil      time.Time
+	comparison      comparison
 }
 
 // judgeServing sets the Serving condition. Its messages have no ages, which would change at each renewal.
@@ -84,6 +93,7 @@ func (r *Ring) judgeServing(now time.Time, s *Status, v *survey) {
 		}
 		report := &m.Lease().Report
 		one := server{name: m.Lease().Shard, holds: m.Row != nil && !m.Row.Held().Empty(), serves: report.Serves, health: report.Health}
+		one.lease, one.tallies = m.Lease().UID, report.Health.Outcomes.Tallies()
 		if one.holds {
 			one.stalled = stalled(r.table.UID, m.Row, report, late)
 			one.outdated = report.Serves != (protocol.Serves{}) && report.Serves.Generation < r.ring.Generation &&
@@ -92,18 +102,26 @@ func (r *Ring) judgeServing(now time.Time, s *Status, v *survey) {
 		servers = append(servers, one)
 	}
 
+	r.compareOutcomes(now, servers, patience.Outage)
+	s.Parts = partsAtWork(servers)
+
 	reason, message := serving(servers, patience)
+	if len(r.overlaps) > 0 && (reason == ReasonServing || reason == ReasonPartlyMeasured) {
+		reason, message = ReasonRingsOverlap, explainOverlaps(r.overlaps)
+	}
 	switch {
+	case reason == ReasonNoShards && s.Reason == ReasonStandingBy:
+		reason, message = ReasonStandingBy, explainNotices(v.notices)
 	case reason == ReasonNoShards:
 	case !unowned.Empty():
 		reason, message = ReasonPartitionsUnowned, explainUnowned(unowned.Len(), v.silent)
 	case !r.alarm.Reached(now, state.shownUntil):
 		reason, message = state.reason, state.message
-	case (reason == ReasonCacheStuck || reason == ReasonWorkWaiting) && message != state.message:
+	case slices.Contains([]string{ReasonCacheStuck, ReasonReconcilesFail, ReasonWorkWaiting}, reason) && message != state.message:
 		state.shownUntil = now.Add(patience.Outage)
 		r.alarm.Set(state.shownUntil)
 	}
-	if reason == ReasonNoShards || reason == ReasonPartitionsUnowned {
+	if reason == ReasonNoShards || reason == ReasonStandingBy || reason == ReasonPartitionsUnowned {
 		state.shownUntil = time.Time{}
 	}
 	state.reason, state.message = reason, message
@@ -153,6 +171,10 @@ func serving(servers []server, patience protocol.Patience) (reason, message stri
 		"They resume once their cancelled work has ended and they hold the leader Lease. Their logs say what they wait for.",
 		func(s *server) (string, bool) { return "", s.health.Fenced },
 	}, {
+		ReasonMissingRBAC, "These shards lack rights that they have come to need",
+		"A role must give those to their service account.",
+		func(s *server) (string, bool) { return s.health.Lacks, s.health.Lacks != "" },
+	}, {
 		ReasonCacheStuck, "These shards cannot keep their caches current",
 		"Check that they may list and watch the resource, and that the API server and any conversion webhook answer.",
 		func(s *server) (string, bool) { return s.health.Cache.What, s.health.Cache.Age() >= patience.Outage },
@@ -171,6 +193,14 @@ func serving(servers []server, patience protocol.Patience) (reason, message stri
 			return s.serves.Idle, !led && s.serves.Idle != "" && s.health.Leader == protocol.Candidate
 		},
 	}, {
+		ReasonReconcilesFail, "A controller fails on these shards, and not on another",
+		"It may need what only the leader has in memory: RINGSHARD_CONTROLLERS can put it on the leader, or the other part everywhere. Otherwise look for what sets these pods apart.",
+		func(s *server) (string, bool) { return s.failing, s.failing != "" },
+	}, {
+		ReasonEventsDropped, "Only the leader gets some events, and has dropped those for other shards' objects",
+		"With RINGSHARD_CONTROLLERS, put that controller on the leader, or what feeds the channel everywhere.",
+		func(s *server) (string, bool) { return s.dropping, s.dropping != "" },
+	}, {
 		ReasonWorkWaiting, fmt.Sprintf("Work has waited for %s or more on these shards", patience.Queue),
 		"Look for reconciles that hang, add workers or shards, or raise spec.maxWait if such waits are expected.",
 		func(s *server) (string, bool) { return s.health.Queue.What, s.health.Queue.Age() >= patience.Queue },
@@ -181,7 +211,8 @@ func serving(servers []server, patience protocol.Patience) (reason, message stri
 	}} {
 		var faulty []string
 		for i := range servers {
-			if !servers[i].holds {
+			// A leader with no partitions still has the singletons.
+			if !servers[i].holds && check.reason != ReasonEventsDropped && check.reason != ReasonMissingRBAC {
 				continue
 			}
 			if detail, found := check.fault(&servers[i]); found && detail == "" {

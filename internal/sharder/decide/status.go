@@ -19,6 +19,7 @@ const (
 	ReasonBalanced           = "Balanced"
 	ReasonTableNotWritten    = "TableNotWritten"
 	ReasonNoShards           = "NoShards"
+	ReasonStandingBy         = "StandingBy"
 	ReasonSettling           = "Settling"
 	ReasonShardSilent        = "ShardSilent"
 	ReasonTooFewShards       = "TooFewShards"
@@ -50,6 +51,8 @@ type Status struct {
 	Reason, Message string
 	// ServingReason and ServingMessage are those of the Serving condition.
 	ServingReason, ServingMessage string
+	// Parts has the protocol.Part of each controller that has had work, with spaces.
+	Parts string
 	// Ready is the Ready condition, which another controller writes.
 	Ready bool
 }
@@ -61,6 +64,8 @@ type survey struct {
 	// lesser serve fewer resources than another shard. inGrace says that one of them still has partitions.
 	lesser  []string
 	inGrace bool
+	// notices are those of the shards that run and have not joined.
+	notices []string
 	// pinning are the shards with pinned partitions.
 	pinned  partition.Set
 	pinning []pinning
@@ -110,6 +115,9 @@ func (r *Ring) status(now time.Time, unwritten bool, plan *planner.Plan) (*Statu
 		s.Message += " These shards serve fewer main resources than another, so they get no partitions and lose those they have: " +
 			list(v.lesser) + ". Run the same controllers on every shard."
 	}
+	if len(v.notices) > 0 {
+		s.Message += " " + explainNotices(v.notices)
+	}
 	s.Message += r.explainShares() + explainPins(v.pinning)
 	r.judgeServing(now, s, &v)
 	if len(v.broken) > 0 {
@@ -134,6 +142,9 @@ func (r *Ring) survey(s *Status) survey {
 		}
 		if m.Valid {
 			s.Shards++
+		}
+		if notice := lease.Notice(); notice != "" && m.State == liveness.Alive {
+			v.notices = append(v.notices, notice)
 		}
 		if r.available(m) {
 			s.AvailableShards++
@@ -180,8 +191,10 @@ func (r *Ring) explain(s *Status, v *survey, plan *planner.Plan) (reason, messag
 		return ReasonCacheChanging, fmt.Sprintf("The cache changes to %s once these shards have given up their partitions: %s.", protocol.CacheOf(r.ring, r.table), list(v.owing))
 	case s.AvailableShards == 0 && len(r.unable)+len(r.drained) > 0:
 		return ReasonNoShards, "No shard is available."
+	case s.AvailableShards == 0 && len(v.notices) > 0:
+		return ReasonStandingBy, "No shard is available yet."
 	case s.AvailableShards == 0:
-		return ReasonNoShards, fmt.Sprintf("No shard is available. Start one with --ring=%s, and check that it may write Leases in namespace %s.", r.ring.Name, r.table.LeaseNamespace)
+		return ReasonNoShards, fmt.Sprintf("No shard is available. Run the program with RINGSHARD_RING=%s. If it runs, read its log, and check that it may write Leases in namespace %s.", r.ring.Name, r.table.LeaseNamespace)
 	case r.table.Settling:
 		return ReasonSettling, "The table is new. If it replaces a lost one, it grants nothing for one lease duration."
 	case !v.unheld.Intersect(r.withheld).Empty():
@@ -211,6 +224,10 @@ func (r *Ring) explain(s *Status, v *survey, plan *planner.Plan) (reason, messag
 	default:
 		return ReasonBalanced, "Every partition is held by its intended shard."
 	}
+}
+
+func explainNotices(notices []string) string {
+	return "These shards run, and have not joined: " + list(notices) + "."
 }
 
 // list names the first few items, so that a message stays short in a ring of any size.

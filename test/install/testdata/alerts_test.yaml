@@ -124,6 +124,20 @@ tests:
     - exp_labels: {ring: sick, pod: a, severity: critical}
       exp_annotations: {summary: A shard of ring sick holds partitions that it does not reconcile.}
 
+- name: a ring is deleted under its shards; one that is made again, or whose shards go too, is not that
+  interval: 1m
+  input_series:
+  - {series: 'ringshard_shard_ring_missing{ring="deleted",pod="a"}', values: 0 1x10}
+  - {series: 'ringshard_shard_ring_missing{ring="remade",pod="b"}', values: 0 1 1 0x10}
+  - {series: 'ringshard_shard_ring_missing{ring="uninstalled",pod="c"}', values: 0 1 stale}
+  alert_rule_test:
+  - {alertname: RingshardRingMissing, eval_time: 2m}
+  - alertname: RingshardRingMissing
+    eval_time: 5m
+    exp_alerts:
+    - exp_labels: {ring: deleted, severity: critical}
+      exp_annotations: {summary: "Shards run for ring deleted, which does not exist, so they reconcile nothing."}
+
 - name: a leader goes and nobody follows
   interval: 1m
   input_series:

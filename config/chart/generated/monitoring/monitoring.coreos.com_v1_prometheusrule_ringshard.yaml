@@ -76,6 +76,14 @@ spec:
       expr: max by (ring) (increase(ringshard_shard_fences_total[30m])) > 3
       labels:
         severity: warning
+    - alert: RingshardRingMissing
+      annotations:
+        summary: Shards run for ring {{ $labels.ring }}, which does not exist, so
+          they reconcile nothing.
+      expr: max by (ring) (ringshard_shard_ring_missing) > 0
+      for: 3m
+      labels:
+        severity: critical
     - alert: RingshardNoLeader
       annotations:
         summary: No sharder leads, or none is scraped. A shard that fails now is not

@@ -43,6 +43,9 @@ spec:
       name: Cache
       priority: 1
       type: string
+    - jsonPath: .status.lastHeartbeatTime
+      name: Heartbeat
+      type: date
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -458,14 +461,19 @@ spec:
                 maxItems: 8192
                 type: array
                 x-kubernetes-list-type: atomic
+              lastHeartbeatTime:
+                description: lastHeartbeatTime is written every 30 seconds while a
+                  sharder runs. If it is older, so are the conditions.
+                format: date-time
+                type: string
               observedGeneration:
                 description: observedGeneration is the generation of the spec that
                   this status describes.
                 format: int64
                 type: integer
               shards:
-                description: shards is the number of memberships that the sharder
-                  knows of, alive or not.
+                description: shards is the number of shards that the sharder knows
+                  of, alive or not, and joined or waiting to.
                 format: int32
                 type: integer
             type: object
