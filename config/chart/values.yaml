@@ -19,8 +19,30 @@ resources:
 # More of the sharder's flags, such as --label-rate=100.
 extraArgs: []
 
+# More variables, as in a container's env.
+extraEnv: []
+
+# On every object, and on the pods.
+commonLabels: {}
 podAnnotations: {}
 podLabels: {}
+
+# Each field replaces that of the default, which passes the restricted profile.
+podSecurityContext: {}
+securityContext: {}
+
+serviceAccount:
+  create: true
+  # With another name, change it also in the RoleBinding ringshard:failover of each operator.
+  name: ringshard-controller-manager
+  annotations: {}
+
+crds:
+  # Turn this off if something else installs and upgrades them.
+  install: true
+
+# Rings with cache Share need the sharder to write MutatingWebhookConfigurations. Turn this off if all are Whole.
+share: true
 
 nodeSelector: {}
 tolerations: []
@@ -43,5 +65,5 @@ monitoring:
   alerts: false
   # A ConfigMap for Grafana's sidecar.
   dashboard: false
-  # Put on all three, for a Prometheus that selects by label.
+  # Put on all of these, for a Prometheus that selects by label.
   labels: {}

@@ -1,4 +1,4 @@
-# spec is also a rule file for a Prometheus without the operator. docs/monitoring.md has the remedies.
+# spec is also a rule file for a Prometheus without the operator. docs/troubleshooting.md has the remedies.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -20,6 +20,7 @@ spec:
         severity: critical
       annotations:
         summary: "{{ $value }} partitions of ring {{ $labels.ring }} have no shard, so their objects are not reconciled."
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardpartitionsunowned
     - alert: RingshardNotServing
       # A ring in which nobody holds a partition is RingshardPartitionsUnowned's.
       expr: max by (ring) (ringshard_ring_serving) == 0 and on (ring) max by (ring) (ringshard_ring_partitions_held) > 0
@@ -28,6 +29,7 @@ spec:
         severity: critical
       annotations:
         summary: Some objects of ring {{ $labels.ring }} are not reconciled, or too late. Its Serving condition gives the shard, the cause and the fix.
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardnotserving
     - alert: RingshardNotReady
       expr: max by (ring) (ringshard_ring_ready) == 0
       for: 30m
@@ -35,6 +37,7 @@ spec:
         severity: warning
       annotations:
         summary: Some objects of ring {{ $labels.ring }} may be seen by no shard. Its Ready condition gives the cause and the fix.
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardnotready
     - alert: RingshardHandoverStuck
       expr: max by (ring) (ringshard_ring_oldest_handover_seconds) > 120
       for: 3m
@@ -42,6 +45,7 @@ spec:
         severity: critical
       annotations:
         summary: A hand-over in ring {{ $labels.ring }} does not finish.
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardhandoverstuck
     - alert: RingshardWebhookFailing
       # A webhook that cannot be reached counts no error, but the labeller sees what it missed.
       expr: >-
@@ -52,6 +56,7 @@ spec:
         severity: warning
       annotations:
         summary: New objects of ring {{ $labels.ring }} are not labelled at admission.
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardwebhookfailing
     - alert: RingshardLabellingFailing
       expr: sum by (ring) (rate(ringshard_labeller_errors_total[10m])) > 0
       for: 15m
@@ -59,6 +64,7 @@ spec:
         severity: warning
       annotations:
         summary: The sharder cannot label some objects of ring {{ $labels.ring }}, so no shard sees them.
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardlabellingfailing
     - alert: RingshardPartitionsNotOpening
       expr: max by (ring, pod) (ringshard_shard_partitions_held - ringshard_shard_partitions_open) > 0
       for: 5m
@@ -66,12 +72,14 @@ spec:
         severity: critical
       annotations:
         summary: A shard of ring {{ $labels.ring }} holds partitions that it does not reconcile.
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardpartitionsnotopening
     - alert: RingshardShardsFencing
       expr: max by (ring) (increase(ringshard_shard_fences_total[30m])) > 3
       labels:
         severity: warning
       annotations:
         summary: Shards of ring {{ $labels.ring }} keep stopping because they cannot renew their Leases.
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardshardsfencing
     - alert: RingshardRingMissing
       # The sharder exports nothing of a ring that is gone, so no other alert fires.
       expr: max by (ring) (ringshard_shard_ring_missing) > 0
@@ -80,6 +88,7 @@ spec:
         severity: critical
       annotations:
         summary: Shards run for ring {{ $labels.ring }}, which does not exist, so they reconcile nothing.
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardringmissing
     - alert: RingshardNoLeader
       expr: absent(leader_election_master_status{name="ringshard-sharder"} == 1)
       for: 5m
@@ -87,6 +96,7 @@ spec:
         severity: critical
       annotations:
         summary: No sharder leads, or none is scraped. A shard that fails now is not replaced.
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardnoleader
     - alert: RingshardCertificateExpiring
       expr: min(ringshard_webhook_certificate_expiration_timestamp_seconds > 0) - time() < 14 * 24 * 3600
       for: 1h
@@ -94,3 +104,4 @@ spec:
         severity: warning
       annotations:
         summary: The webhook's certificate expires within 14 days and has not been replaced.
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardcertificateexpiring

@@ -1,5 +1,4 @@
-# Scrapes the sharder and the example controllers. Prometheus's service account needs the ClusterRole
-# ringshard-metrics-reader.
+# Scrapes the sharder and the example controllers.
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
@@ -14,7 +13,37 @@ spec:
   endpoints:
   - port: metrics
     scheme: https
-    bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+    authorization:
+      credentials: {name: ringshard-metrics-reader, key: token}
     tlsConfig:
       # Each process makes a self-signed certificate for its metrics.
       insecureSkipVerify: true
+---
+# An account that can do nothing else. A Prometheus may be forbidden to read its own token's file, and that
+# token should not go to a server that is not verified.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: ringshard-metrics-reader
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: ringshard-metrics-reader
+  annotations:
+    kubernetes.io/service-account.name: ringshard-metrics-reader
+type: kubernetes.io/service-account-token
+---
+# Not named after the role, since users have bindings of that name.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: ringshard-service-monitor
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: ringshard-metrics-reader
+subjects:
+- kind: ServiceAccount
+  name: ringshard-metrics-reader
+  namespace: ringshard-system

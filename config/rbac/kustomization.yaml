@@ -5,4 +5,5 @@ resources:
 - role.yaml
 - role_binding.yaml
 - rings.yaml
+- share.yaml
 - readers.yaml

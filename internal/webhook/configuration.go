@@ -45,7 +45,8 @@ func SkippedNamespaces(own string) []string {
 	return []string{metav1.NamespaceSystem, corev1.NamespaceNodeLease, own}
 }
 
-// +kubebuilder:rbac:groups=admissionregistration.k8s.io,resources=mutatingwebhookconfigurations,verbs=get;list;watch;create;update;delete
+// The right to write them is in config/rbac/share.yaml, which an installation can leave out.
+// +kubebuilder:rbac:groups=admissionregistration.k8s.io,resources=mutatingwebhookconfigurations,verbs=get;list;watch
 
 // configure makes the ring's configuration what it should be, and before it the one against copies.
 func (c *reconciler) configure(ctx context.Context, ring *v1alpha1.ControllerRing, resolved *placement.Ring) error {

@@ -40,11 +40,12 @@ func serveCopies(w http.ResponseWriter, r *http.Request) {
 	if !ok {
 		return
 	}
-	if slices.Contains(selectors, schema.GroupResource{Group: in.Resource.Group, Resource: in.Resource.Resource}) {
+	selects := slices.Contains(selectors, schema.GroupResource{Group: in.Resource.Group, Resource: in.Resource.Resource})
+	if selects {
 		in.OldObject.Spec = nil
 	}
 	var patch []byte
-	if operations := keepCopies("/spec", in.Object.Spec, in.OldObject.Spec); len(operations) > 0 {
+	if operations := keepCopies("/spec", in.Object.Spec, in.OldObject.Spec, selects); len(operations) > 0 {
 		patch, _ = json.Marshal(operations) // It was all decoded from JSON.
 		copiesHeld.Inc()
 	}
@@ -53,7 +54,7 @@ func serveCopies(w http.ResponseWriter, r *http.Request) {
 
 // keepCopies returns the operations that leave the partition labels in sent as they are in stored, wherever
 // in it they are. Both are decoded JSON, and path is the pointer to sent.
-func keepCopies(path string, sent, stored any) (operations []jsonpatch.Operation) {
+func keepCopies(path string, sent, stored any, selects bool) (operations []jsonpatch.Operation) {
 	switch sent := sent.(type) {
 	case []any:
 		before, _ := stored.([]any)
@@ -62,16 +63,19 @@ func keepCopies(path string, sent, stored any) (operations []jsonpatch.Operation
 			if i < len(before) {
 				old = before[i]
 			}
-			operations = append(operations, keepCopies(path+"/"+strconv.Itoa(i), item, old)...)
+			operations = append(operations, keepCopies(path+"/"+strconv.Itoa(i), item, old, selects)...)
 		}
 	case map[string]any:
+		if selects && onlyCopies("", sent) {
+			return nil // An empty selector selects every pod.
+		}
 		before, _ := stored.(map[string]any)
 		for _, key := range slices.Sorted(maps.Keys(sent)) {
 			at := path + "/" + escapePointer.Replace(key)
 			value, isText := sent[key].(string)
 			switch old, had := before[key].(string); {
 			case !isText || !strings.HasPrefix(key, labelPrefix):
-				operations = append(operations, keepCopies(at, sent[key], before[key])...)
+				operations = append(operations, keepCopies(at, sent[key], before[key], selects)...)
 			case !had:
 				operations = append(operations, jsonpatch.NewOperation("remove", at, nil))
 			case old != value:

@@ -35,6 +35,7 @@ func helm(ctx context.Context, c *testenv.Cluster, args ...string) ([]byte, erro
 	return output, err
 }
 
+// template returns the objects without Helm's standard labels, which each must have.
 func template(ctx context.Context, args ...string) (objects []*unstructured.Unstructured) {
 	GinkgoHelper()
 	output, err := helm(ctx, cluster, append([]string{"template", inRepo("config/chart")}, args...)...)
@@ -45,6 +46,16 @@ func template(ctx context.Context, args ...string) (objects []*unstructured.Unst
 			return objects
 		} else {
 			Expect(err).NotTo(HaveOccurred())
+		}
+		labels := obj.GetLabels()
+		for key, value := range map[string]string{
+			"helm.sh/chart": "ringshard-0.0.0-dev", "app.kubernetes.io/version": "dev", "app.kubernetes.io/instance": "release-name", "app.kubernetes.io/managed-by": "Helm",
+		} {
+			Expect(labels).To(HaveKeyWithValue(key, value), obj.GetName())
+			delete(labels, key)
+		}
+		if obj.SetLabels(labels); len(labels) == 0 {
+			obj.SetLabels(nil)
 		}
 		objects = append(objects, obj)
 	}
@@ -75,16 +86,25 @@ var _ = Describe("The chart", func() {
 	It("applies every value, in any namespace", func(ctx SpecContext) {
 		objects := template(ctx, "--namespace=123", "--values="+inRepo("test/install/testdata/values.yaml"))
 		for _, obj := range objects {
-			Expect(obj.MarshalJSON()).NotTo(ContainSubstring("ringshard-system"))
+			Expect(obj.MarshalJSON()).NotTo(MatchRegexp("ringshard-system|ringshard-controller-manager"))
+			Expect(obj.GetLabels()).To(HaveKeyWithValue("owner", "me"))
 		}
+		Expect(ofKind[corev1.ServiceAccount](objects, "ServiceAccount")).To(ConsistOf(And(HaveField("Name", "mine"), HaveField("Annotations", HaveKeyWithValue("role", "cloud")))))
 		Expect(ofKind[corev1.ConfigMap](objects, "ConfigMap")).
-			To(ConsistOf(HaveField("Labels", Equal(map[string]string{"grafana_dashboard": "1", "release": "prometheus"}))))
-		Expect(objects).NotTo(ContainElement(HaveField("GetKind()", BeElementOf("ServiceMonitor", "PrometheusRule"))))
+			To(ConsistOf(HaveField("Labels", And(HaveKeyWithValue("grafana_dashboard", "1"), HaveKeyWithValue("release", "prometheus")))))
+		Expect(objects).NotTo(ContainElement(HaveField("GetKind()", BeElementOf("ServiceMonitor", "Secret", "PrometheusRule"))))
 
 		want := ofKind[appsv1.Deployment](render("config/default"), "Deployment")[0]
 		Expect(yaml.UnmarshalStrict(read("test/install/testdata/values_deployment.yaml"), want)).To(Succeed())
 		delete(want.Spec.Template.Spec.Containers[0].Resources.Limits, corev1.ResourceMemory)
 		Expect(ofKind[appsv1.Deployment](objects, "Deployment")).To(ConsistOf(BeComparableTo(want)))
+	})
+
+	It("leaves out the CRDs, the service account and the right that Share needs, if told to", func(ctx SpecContext) {
+		for _, obj := range template(ctx, "--set=crds.install=false,serviceAccount.create=false,share=false") {
+			Expect(obj.GetKind()).NotTo(BeElementOf("CustomResourceDefinition", "ServiceAccount"))
+			Expect(obj.GetName()).NotTo(Equal("ringshard-sharder-share"))
+		}
 	})
 
 	DescribeTable("refuses", func(ctx SpecContext, flag, complaint string) {

@@ -27,7 +27,10 @@ import (
 	"github.com/ringshard/ringshard/test/testenv"
 )
 
-type rule struct{ Alert, Expr string }
+type rule struct {
+	Alert, Expr string
+	Annotations map[string]string
+}
 
 // alerts returns the shipped rules, and the same as a rule file.
 func alerts() (rules []rule, file []byte) {
@@ -73,6 +76,7 @@ func promtoolTest(ctx context.Context, tests []byte) {
 	GinkgoHelper()
 	dir := GinkgoT().TempDir()
 	_, rules := alerts()
+	rules = regexp.MustCompile(`"runbook_url":"[^"]*",`).ReplaceAll(rules, nil) // They have a spec of their own.
 	Expect(os.WriteFile(filepath.Join(dir, "rules.yaml"), rules, 0o600)).To(Succeed())
 	Expect(os.WriteFile(filepath.Join(dir, "tests.yaml"), tests, 0o600)).To(Succeed())
 	output, err := exec.CommandContext(ctx, testenv.Binary("promtool"), "test", "rules", filepath.Join(dir, "tests.yaml")).CombinedOutput()
@@ -156,7 +160,8 @@ var _ = Describe("The alerts", func() {
 		rules, _ := alerts()
 		for _, r := range slices.DeleteFunc(rules, func(r rule) bool { return r.Alert == "" }) {
 			Expect(string(read("test/install/testdata/alerts_test.yaml"))).To(ContainSubstring("- alertname: " + r.Alert + "\n"))
-			Expect(string(read("docs/monitoring.md"))).To(ContainSubstring("### " + r.Alert + "\n"))
+			Expect(string(read("docs/troubleshooting.md"))).To(ContainSubstring("### " + r.Alert + "\n"))
+			Expect(r.Annotations["runbook_url"]).To(HaveSuffix("/docs/troubleshooting.md#" + strings.ToLower(r.Alert)))
 		}
 	})
 

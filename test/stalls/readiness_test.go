@@ -159,7 +159,7 @@ var _ = Describe("A replica", func() {
 	})
 
 	It("names all the rights that it lacks at once, and joins only when it has them", func() {
-		w := newWorld(share, resource("secrets"))
+		w := newWorld(whole, resource("secrets"))
 		a := w.start("a", func(mgr ctrl.Manager) error {
 			return ctrl.NewControllerManagedBy(mgr).For(&corev1.Secret{}).Watches(&corev1.ServiceAccount{}, handler.Funcs{}).Complete(w.noting(mgr))
 		}, w.account())

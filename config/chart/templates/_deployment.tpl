@@ -11,6 +11,10 @@
   {{- range $field, $value := dict "labels" $values.podLabels "annotations" $values.podAnnotations }}
     {{- if $value }}{{ $_ := merge $spec.template.metadata (dict $field $value) }}{{ end }}
   {{- end }}
+  {{- with $values.commonLabels }}{{ $_ := merge $spec.template.metadata.labels . }}{{ end }}
+  {{- range $field, $value := $values.podSecurityContext }}{{ $_ := set $pod.securityContext $field $value }}{{ end }}
+  {{- range $field, $value := $values.securityContext }}{{ $_ := set $container.securityContext $field $value }}{{ end }}
+  {{- $_ := set $container "env" (concat $container.env ($values.extraEnv | default list)) }}
   {{- range $field, $value := pick $values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" "topologySpreadConstraints" "hostNetwork" }}
     {{- if $value }}{{ $_ := set $pod $field $value }}{{ end }}
   {{- end }}

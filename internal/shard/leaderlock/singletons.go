@@ -2,6 +2,7 @@ package leaderlock
 
 import (
 	"context"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -44,10 +45,12 @@ func (s *Singletons) Elected() bool { return s.elected.Load() }
 
 // Get implements resourcelock.Interface. It waits until the shard may stand for election.
 func (s *Singletons) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
-	if err := wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(context.Context) (bool, error) {
+	err := wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(context.Context) (bool, error) {
 		return s.Elected() || s.needed.Load() && s.Lock.Status().Valid(), nil
-	}); err != nil {
-		return nil, nil, err
+	})
+	if err != nil {
+		// The process is stopping. The elector would log an error, and is silent about another holder.
+		return &resourcelock.LeaderElectionRecord{HolderIdentity: "nobody", LeaseDurationSeconds: math.MaxInt32}, []byte("nobody"), nil //nolint:nilerr
 	}
 	return s.lease.Load().Get(ctx)
 }

@@ -3,6 +3,7 @@ package membership
 import (
 	"errors"
 	"os"
+	"runtime/debug"
 	"strings"
 
 	"github.com/go-logr/logr"
@@ -20,16 +21,21 @@ func markContainer(holder string, log logr.Logger) string {
 	if pod == "" {
 		return ""
 	}
-	// The file is the kubelet's. If it is not there, one made here would never be read.
-	file, err := os.OpenFile(corev1.TerminationMessagePathDefault, os.O_WRONLY|os.O_APPEND, 0)
-	if err == nil {
-		_, err = file.WriteString(protocol.Mark(holder))
-		err = errors.Join(err, file.Close())
-	}
-	if err != nil {
+	if err := mark(corev1.TerminationMessagePathDefault, holder); err != nil {
 		log.Info("Cannot write the termination message, so after a crash this shard's Lease is waited out. Leave the container's terminationMessagePath at its default",
 			"cause", err.Error())
 		return ""
 	}
 	return pod
+}
+
+func mark(path, holder string) error {
+	// The file is the kubelet's. If it is not there, one made here would never be read.
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(protocol.Mark(holder))
+	// With FallbackToLogsOnError the kubelet would have shown a panic, but only from the log of a container that wrote no message.
+	return errors.Join(err, debug.SetCrashOutput(file, debug.CrashOptions{}), file.Close())
 }

@@ -6,6 +6,11 @@ resources:
   requests: {cpu: 1}
   limits: {memory: null, cpu: 2}
 extraArgs: [--label-rate=100]
+extraEnv: [{name: GOMEMLIMIT, value: 400MiB}]
+commonLabels: {owner: me, app.kubernetes.io/name: would-break-the-selector}
+podSecurityContext: {runAsUser: 1000}
+securityContext: {readOnlyRootFilesystem: false}
+serviceAccount: {name: mine, annotations: {role: cloud}}
 podAnnotations: {note: "{{ text }}"}
 podLabels: {team: platform, control-plane: would-break-the-selector}
 nodeSelector: {pool: system}

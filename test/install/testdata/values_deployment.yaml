@@ -1,5 +1,6 @@
 metadata:
   namespace: "123"
+  labels: {owner: me}
 spec:
   replicas: 3
   strategy:
@@ -7,8 +8,10 @@ spec:
   template:
     metadata:
       annotations: {note: "{{ text }}"}
-      labels: {team: platform}
+      labels: {team: platform, owner: me}
     spec:
+      serviceAccountName: mine
+      securityContext: {runAsUser: 1000}
       imagePullSecrets: [{name: pull}]
       nodeSelector: {pool: system}
       tolerations: [{operator: Exists}]
@@ -30,6 +33,8 @@ spec:
         - --leader-elect
         - --webhook-bind-address=:8443
         - --label-rate=100
+        env: [{name: POD_NAMESPACE}, {name: GOMEMLIMIT, value: 400MiB}]
+        securityContext: {readOnlyRootFilesystem: false}
         ports: [{containerPort: 9443}, {containerPort: 18081}, {containerPort: 8443}]
         resources:
           requests: {cpu: 1}

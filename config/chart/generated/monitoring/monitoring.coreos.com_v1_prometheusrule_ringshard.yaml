@@ -13,6 +13,7 @@ spec:
       record: ring:ringshard_wanted_shards
     - alert: RingshardPartitionsUnowned
       annotations:
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardpartitionsunowned
         summary: '{{ $value }} partitions of ring {{ $labels.ring }} have no shard,
           so their objects are not reconciled.'
       expr: max by (ring) (ringshard_ring_partitions_unowned) > 0
@@ -21,6 +22,7 @@ spec:
         severity: critical
     - alert: RingshardNotServing
       annotations:
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardnotserving
         summary: Some objects of ring {{ $labels.ring }} are not reconciled, or too
           late. Its Serving condition gives the shard, the cause and the fix.
       expr: max by (ring) (ringshard_ring_serving) == 0 and on (ring) max by (ring)
@@ -30,6 +32,7 @@ spec:
         severity: critical
     - alert: RingshardNotReady
       annotations:
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardnotready
         summary: Some objects of ring {{ $labels.ring }} may be seen by no shard.
           Its Ready condition gives the cause and the fix.
       expr: max by (ring) (ringshard_ring_ready) == 0
@@ -38,6 +41,7 @@ spec:
         severity: warning
     - alert: RingshardHandoverStuck
       annotations:
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardhandoverstuck
         summary: A hand-over in ring {{ $labels.ring }} does not finish.
       expr: max by (ring) (ringshard_ring_oldest_handover_seconds) > 120
       for: 3m
@@ -45,6 +49,7 @@ spec:
         severity: critical
     - alert: RingshardWebhookFailing
       annotations:
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardwebhookfailing
         summary: New objects of ring {{ $labels.ring }} are not labelled at admission.
       expr: sum by (ring) (rate(ringshard_webhook_requests_total{result="error"}[5m]))
         > 0 or sum by (ring) (rate(ringshard_labeller_webhook_misses_total[5m])) >
@@ -54,6 +59,7 @@ spec:
         severity: warning
     - alert: RingshardLabellingFailing
       annotations:
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardlabellingfailing
         summary: The sharder cannot label some objects of ring {{ $labels.ring }},
           so no shard sees them.
       expr: sum by (ring) (rate(ringshard_labeller_errors_total[10m])) > 0
@@ -62,6 +68,7 @@ spec:
         severity: warning
     - alert: RingshardPartitionsNotOpening
       annotations:
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardpartitionsnotopening
         summary: A shard of ring {{ $labels.ring }} holds partitions that it does
           not reconcile.
       expr: max by (ring, pod) (ringshard_shard_partitions_held - ringshard_shard_partitions_open)
@@ -71,6 +78,7 @@ spec:
         severity: critical
     - alert: RingshardShardsFencing
       annotations:
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardshardsfencing
         summary: Shards of ring {{ $labels.ring }} keep stopping because they cannot
           renew their Leases.
       expr: max by (ring) (increase(ringshard_shard_fences_total[30m])) > 3
@@ -78,6 +86,7 @@ spec:
         severity: warning
     - alert: RingshardRingMissing
       annotations:
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardringmissing
         summary: Shards run for ring {{ $labels.ring }}, which does not exist, so
           they reconcile nothing.
       expr: max by (ring) (ringshard_shard_ring_missing) > 0
@@ -86,6 +95,7 @@ spec:
         severity: critical
     - alert: RingshardNoLeader
       annotations:
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardnoleader
         summary: No sharder leads, or none is scraped. A shard that fails now is not
           replaced.
       expr: absent(leader_election_master_status{name="ringshard-sharder"} == 1)
@@ -94,6 +104,7 @@ spec:
         severity: critical
     - alert: RingshardCertificateExpiring
       annotations:
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardcertificateexpiring
         summary: The webhook's certificate expires within 14 days and has not been
           replaced.
       expr: min(ringshard_webhook_certificate_expiration_timestamp_seconds > 0) -

@@ -5,7 +5,10 @@ metadata:
   namespace: ringshard-system
 spec:
   endpoints:
-  - bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+  - authorization:
+      credentials:
+        key: token
+        name: ringshard-metrics-reader
     port: metrics
     scheme: https
     tlsConfig:

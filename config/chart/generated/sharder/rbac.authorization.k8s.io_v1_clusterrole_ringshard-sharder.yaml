@@ -18,11 +18,8 @@ rules:
   resources:
   - mutatingwebhookconfigurations
   verbs:
-  - create
-  - delete
   - get
   - list
-  - update
   - watch
 - apiGroups:
   - authentication.k8s.io
