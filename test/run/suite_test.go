@@ -123,7 +123,7 @@ func (r ring) members() (names []string) {
 	var list coordinationv1.LeaseList
 	Expect(cluster.Client.List(ctx, &list, client.MatchingLabels{v1alpha1.LabelRing: string(r)})).To(Succeed())
 	for i := range list.Items {
-		if lease := protocol.ParseLease(&list.Items[i]); !lease.Ended() {
+		if lease := protocol.ParseLease(&list.Items[i]); !lease.Ended() && lease.Notice() == "" {
 			names = append(names, lease.Shard)
 		}
 	}

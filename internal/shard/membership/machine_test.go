@@ -296,7 +296,7 @@ func TestReportNeverHidesWork(t *testing.T) {
 
 func TestOptions(t *testing.T) {
 	opts := Options{Ring: " Checksum\r\n", Name: " Pod-1 "}
-	if err := opts.Complete(); err != nil || opts != (Options{Ring: "checksum", Name: "pod-1", LeaseDuration: DefaultLeaseDuration, DrainTimeout: DefaultDrainTimeout}) {
+	if err := opts.Complete(); err != nil || opts != (Options{Ring: "checksum", Name: "pod-1", LeaseDuration: DefaultLeaseDuration, DrainTimeout: DefaultDrainTimeout, RequestTimeout: DefaultLeaseDuration / 3}) {
 		t.Errorf("completed to %+v, %v", opts, err)
 	}
 	for want, opts := range map[string]Options{
