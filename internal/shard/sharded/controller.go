@@ -23,6 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/ringshard/ringshard/internal/ring/placement"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/shard/gate"
 	"github.com/ringshard/ringshard/internal/shard/informers"
 	"github.com/ringshard/ringshard/internal/shard/insides"
@@ -37,8 +38,9 @@ type controller struct {
 	shard *Shard
 	// place is where the program has added it.
 	name, place string
-	// part is its place in the plan. With foreign, the program's own handlers and workers use its queue.
+	// part is its place in the plan, and id names it in reports. With foreign, the program's own handlers and workers use its queue.
 	part    *plan.Part
+	id      protocol.Part
 	foreign bool
 	// late says that it, or its first source, was added after the start.
 	late    bool
@@ -60,6 +62,7 @@ type controller struct {
 	// gate and views are set once, when its queue is made.
 	gate interface {
 		Measure() (_ gate.Load, longestWait time.Duration)
+		Outcomes() gate.Outcomes
 		Reselect(namespace string)
 	}
 	views    []*watchCache
@@ -76,7 +79,7 @@ type LocalHandler struct{ handler.EventHandler }
 func newController[R comparable](opened *insides.Controller[R], key func(R) client.ObjectKey, foreign bool) *controller {
 	c := &controller{
 		Startable: opened.Startable, name: opened.Name, workers: opened.Workers, foreign: foreign,
-		watches: opened.Watches, waiting: map[schema.GroupKind]error{},
+		id: partOf(opened.Name, reflect.TypeOf(*opened.Do)), watches: opened.Watches, waiting: map[schema.GroupKind]error{},
 	}
 	c.warmUp = func(ctx context.Context) error { return warmUp(ctx, c, opened, key) }
 	return c
@@ -149,6 +152,7 @@ func warmUp[R comparable](ctx context.Context, c *controller, opened *insides.Co
 		c.gate, c.views = g, views
 		return queue
 	}
+	opened.WrapChannels(func(src source.TypedSource[R]) source.TypedSource[R] { return gatedChannel[R]{src, g.Channel()} })
 	defer g.Started()
 	if err := c.Warmup(ctx); err != nil || ctx.Err() != nil || len(s.informers.Of(key)) > 0 {
 		return err
