@@ -20,6 +20,7 @@ import (
 	"github.com/ringshard/ringshard/internal/kube/ringqueue"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/sharder/decide"
+	"github.com/ringshard/ringshard/internal/sharder/ringmetrics"
 	"github.com/ringshard/ringshard/internal/shardlease"
 	"github.com/ringshard/ringshard/internal/shardlease/liveness"
 )
@@ -112,24 +113,20 @@ func (s *sharder) Reconcile(ctx context.Context, req reconcile.Request) (reconci
 func (s *sharder) publish(ctx context.Context, name string, ring *v1alpha1.ControllerRing, d *decide.Decision) {
 	if ring == nil {
 		s.status.forget(name)
-		ringMetrics.forget(name)
+		ringmetrics.Rings.Forget(name)
 		return
 	}
 	if d.Status != nil {
 		s.status.set(name, d.Status)
-		ringMetrics.set(name, d)
+		ringmetrics.Rings.Set(name, d)
 	}
 	for _, event := range d.Events {
-		kind := corev1.EventTypeNormal
-		if event.Warning() {
-			kind = corev1.EventTypeWarning
-		}
 		// Without the Lease, the recorder would fold the events of different shards into one.
 		lease := &corev1.ObjectReference{
 			APIVersion: coordinationv1.SchemeGroupVersion.String(), Kind: "Lease",
 			Namespace: event.Lease.Namespace, Name: event.Lease.Name, UID: event.Lease.UID,
 		}
-		s.recorder.Eventf(ring, lease, kind, string(event.Reason), "UpdateMembership", "%s", event.Message())
+		s.recorder.Eventf(ring, lease, event.Type(), string(event.Reason), "UpdateMembership", "%s", event.Message())
 		log.FromContext(ctx).Info("Membership changed", "reason", event.Reason, "shard", event.Shard)
 	}
 }

@@ -23,10 +23,6 @@ import (
 	"github.com/ringshard/ringshard/internal/sharder/decide"
 )
 
-// statusGap is the least time between two writes that leave Balanced or Serving false. Every shard of the ring
-// receives each write.
-const statusGap = 250 * time.Millisecond
-
 // statusWriter is a controller of its own, so that a hand-over never waits for a status.
 type statusWriter struct {
 	api     client.Client
@@ -83,28 +79,20 @@ func (w *statusWriter) Reconcile(ctx context.Context, req reconcile.Request) (re
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 
-	changed, staysFalse := false, false
-	set := func(kind string, holds bool, reason, message string) metav1.Condition {
-		c := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, ObservedGeneration: want.Generation, Reason: reason, Message: message}
-		if holds {
-			c.Status = metav1.ConditionTrue
-		}
-		staysFalse = staysFalse || !holds && meta.IsStatusConditionFalse(ring.Status.Conditions, kind)
-		changed = meta.SetStatusCondition(&ring.Status.Conditions, c) || changed
-		return *meta.FindStatusCondition(ring.Status.Conditions, kind)
-	}
-	balanced := set(v1alpha1.ConditionBalanced, want.Reason == decide.ReasonBalanced, want.Reason, want.Message)
-	serving := set(v1alpha1.ConditionServing, want.Serving(), want.ServingReason, want.ServingMessage)
-	if !changed && int(ring.Status.Shards) == want.Shards && int(ring.Status.AvailableShards) == want.AvailableShards {
+	changed, staysFalse := want.WriteTo(&ring.Status)
+	if !changed {
 		return reconcile.Result{}, nil
 	}
-	if wait := statusGap - time.Since(written); wait > 0 && staysFalse {
+	if wait := decide.StatusGap - time.Since(written); wait > 0 && staysFalse {
 		return reconcile.Result{RequeueAfter: wait}, nil
 	}
 
 	status, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&v1alpha1.ControllerRingStatus{
 		Shards: int32(want.Shards), AvailableShards: int32(want.AvailableShards),
-		Conditions: []metav1.Condition{balanced, serving},
+		Conditions: []metav1.Condition{
+			*meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionBalanced),
+			*meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionServing),
+		},
 	})
 	if err != nil {
 		return reconcile.Result{}, err

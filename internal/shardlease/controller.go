@@ -8,6 +8,8 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,8 +18,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/kube/ringqueue"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
+	"github.com/ringshard/ringshard/internal/shardlease/leaseio"
 	"github.com/ringshard/ringshard/internal/shardlease/liveness"
 )
 
@@ -36,8 +40,7 @@ type Controller struct {
 	// mu guards the fields below and all that they hold. It is never held across I/O.
 	mu       sync.Mutex
 	trackers map[string]*liveness.Tracker
-	// watches end the watches of each ring's pods.
-	watches map[string]map[liveness.Witness]context.CancelFunc
+	watches  map[string]leaseio.PodWatches
 }
 
 // Add adds the controller to mgr, whose cache needs only the Leases that have a ring's label. api must
@@ -47,7 +50,7 @@ func Add(mgr manager.Manager, api client.Client) (*Controller, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Controller{api: api, pods: pods, trackers: map[string]*liveness.Tracker{}, watches: map[string]map[liveness.Witness]context.CancelFunc{}}
+	c := &Controller{api: api, pods: pods, trackers: map[string]*liveness.Tracker{}, watches: map[string]leaseio.PodWatches{}}
 	return c, builder.ControllerManagedBy(mgr).Named("shardlease").
 		WatchesRawSource(ringqueue.Watch(mgr.GetCache(), &coordinationv1.Lease{}, c.onLease)).
 		WatchesRawSource(&c.due).
@@ -93,18 +96,23 @@ func (c *Controller) onLease(obj *coordinationv1.Lease, gone bool) (due string) 
 // Reconcile carries out a tracker's requests until it has none. Failures go back to the tracker, which
 // has its own back-off: the queue's would hold up its timers as well.
 func (c *Controller) Reconcile(ctx context.Context, ring reconcile.Request) (reconcile.Result, error) {
+	seePod := func(lease types.UID, pod *corev1.Pod) {
+		c.With(ring.Name, func(tracker *liveness.Tracker, now time.Time) { tracker.SeePod(now, lease, pod) })
+	}
 	for ctx.Err() == nil {
 		var req *liveness.Request
 		var wake time.Time
 		c.With(ring.Name, func(tracker *liveness.Tracker, now time.Time) {
 			req, wake = tracker.Decide(now)
-			c.followPodsLocked(ctx, ring.Name, tracker.Witnesses())
+			if c.watches[ring.Name] = c.watches[ring.Name].Follow(ctx, c.pods, tracker.Witnesses(), seePod); len(c.watches[ring.Name]) == 0 {
+				delete(c.watches, ring.Name)
+			}
 		})
 		c.decided.Add(ring.Name)
 		if req == nil {
 			return ringqueue.RequeueAt(wake), nil
 		}
-		leases, outcome := c.send(ctx, ring.Name, req)
+		leases, outcome := leaseio.Send(ctx, c.api, client.MatchingLabels{v1alpha1.LabelRing: ring.Name}, req)
 		c.With(ring.Name, func(tracker *liveness.Tracker, now time.Time) { tracker.Done(now, outcome, leases) })
 	}
 	return reconcile.Result{}, nil

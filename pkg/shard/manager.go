@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/shard/election"
 	"github.com/ringshard/ringshard/internal/shard/hidelabel"
 	"github.com/ringshard/ringshard/internal/shard/printring"
@@ -40,8 +41,8 @@ func NewManager(config *rest.Config, options manager.Options, opts Options) (*Ma
 	if err := opts.fromEnvironment(); err != nil {
 		return nil, err
 	}
-	if opts.PrintRing && opts.Ring == "" {
-		opts.Ring = cmp.Or(options.LeaderElectionID, filepath.Base(os.Args[0]))
+	if (opts.PrintRing || opts.Embedded) && opts.Ring == "" {
+		opts.Ring = protocol.RingName(cmp.Or(election.LeaderLease(options).Name, filepath.Base(os.Args[0])))
 	}
 	identity, err := opts.identity(options)
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/ringshard/ringshard/internal/ring/protocol"
+	"github.com/ringshard/ringshard/internal/shard/election"
 	"github.com/ringshard/ringshard/internal/shard/membership"
 )
 
@@ -20,6 +21,10 @@ import (
 type Options struct {
 	// Ring (RINGSHARD_RING) is the name of the ControllerRing to join. With none, nothing is sharded.
 	Ring string
+
+	// Embedded (RINGSHARD_EMBEDDED) makes up to 64 replicas shard themselves, with no ControllerRing and no sharder.
+	// They need only Leases and Events in the leader election namespace. Ring defaults to the leader election ID.
+	Embedded bool
 
 	// Name (RINGSHARD_SHARD_NAME) identifies this shard in the ring. The default is the host name,
 	// which in a pod is the pod's name.
@@ -71,6 +76,7 @@ func (o *Options) fromEnvironment() error {
 		fill(&o.LeaseDuration, "RINGSHARD_LEASE_DURATION", time.ParseDuration, "a duration with its unit, such as 15s"),
 		fill(&o.DrainTimeout, "RINGSHARD_DRAIN_TIMEOUT", time.ParseDuration, "a duration with its unit, such as 10s"),
 		fill(&o.Weight, "RINGSHARD_SHARD_WEIGHT", membership.ParseWeight, "a whole number from 1 to 10000"),
+		fill(&o.Embedded, "RINGSHARD_EMBEDDED", strconv.ParseBool, "true or false"),
 		fill(&o.PrintRing, "RINGSHARD_PRINT_RING", strconv.ParseBool, "true or false"),
 	)
 }
@@ -92,6 +98,9 @@ func (o *Options) identity(of manager.Options) (membership.Options, error) {
 		return membership.Options{Name: cmp.Or(o.Name, host)}, nil
 	}
 	identity := membership.Options{Ring: o.Ring, Name: o.Name, LeaseDuration: o.LeaseDuration, DrainTimeout: o.DrainTimeout, Weight: o.Weight}
+	if o.Embedded {
+		identity.EmbeddedIn = election.LeaderLease(of).Namespace
+	}
 	if o.LeaseDuration == 0 && of.LeaseDuration != nil {
 		identity.LeaseDuration = min((*of.LeaseDuration + time.Second - 1).Truncate(time.Second), protocol.MaxLeaseDuration)
 	}

@@ -87,6 +87,8 @@ type Lease struct {
 	Version string
 
 	Ring, Shard string
+	// Embedded says that the ring is. A sharder does not see such a Lease.
+	Embedded bool
 	// Holder identifies the process. It is empty once the membership has ended.
 	Holder   string
 	Duration time.Duration
@@ -114,6 +116,9 @@ func ParseLease(obj *coordinationv1.Lease) Lease {
 		Successor: obj.Annotations[AnnotationSuccessor] != "",
 		Evicted:   Eviction(obj.Annotations[AnnotationEvicted]),
 	}
+	if l.Ring == "" && obj.Labels[LabelEmbedded] != "" {
+		l.Ring, l.Embedded = obj.Labels[LabelEmbedded], true
+	}
 	if holder := obj.Spec.HolderIdentity; holder != nil {
 		l.Holder = *holder
 	}
@@ -138,10 +143,20 @@ func ParseLease(obj *coordinationv1.Lease) Lease {
 	return l
 }
 
+// Label makes obj a Lease of the ring, and not of its namesake in the other store.
+func (l *Lease) Label(obj *coordinationv1.Lease) {
+	own, other := v1alpha1.LabelRing, LabelEmbedded
+	if l.Embedded {
+		own, other = other, own
+	}
+	metav1.SetMetaDataLabel(&obj.ObjectMeta, own, l.Ring)
+	delete(obj.Labels, other)
+}
+
 // WriteTo sets on obj all that the holder of a Lease writes, and leaves the rest.
 func (l *Lease) WriteTo(obj *coordinationv1.Lease) {
 	obj.Namespace, obj.Name, obj.UID, obj.ResourceVersion = l.Namespace, l.Name, l.UID, l.Version
-	metav1.SetMetaDataLabel(&obj.ObjectMeta, v1alpha1.LabelRing, l.Ring)
+	l.Label(obj)
 	metav1.SetMetaDataAnnotation(&obj.ObjectMeta, AnnotationShard, l.Shard)
 	metav1.SetMetaDataAnnotation(&obj.ObjectMeta, AnnotationReport, l.Report.String())
 	obj.Spec.HolderIdentity = nil

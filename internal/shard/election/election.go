@@ -34,6 +34,9 @@ var errLockLost = errors.New("leader election lost: the ring's hold on the leade
 
 // Election is one shard's part in both.
 type Election struct {
+	// Embedded tells an embedded ring from an installed one, and from one with another plan. It is set before Begin.
+	Embedded string
+
 	ring       string
 	member     *membership.Member
 	lock       leaderlock.Lock
@@ -84,6 +87,14 @@ func New(identity membership.Options, member *membership.Member, opts *manager.O
 	return e, err
 }
 
+// LeaderLease returns the Lease that the options name, whether or not they ask for an election.
+func LeaderLease(opts manager.Options) types.NamespacedName {
+	if given, ok := opts.LeaderElectionResourceLockInterface.(*resourcelock.LeaseLock); ok {
+		return types.NamespacedName{Namespace: cmp.Or(given.LeaseMeta.Namespace, LeaseNamespace(opts)), Name: given.LeaseMeta.Name}
+	}
+	return types.NamespacedName{Namespace: LeaseNamespace(opts), Name: opts.LeaderElectionID}
+}
+
 // LeaseNamespace returns the manager's leader election namespace, or else the pod's or kubeconfig's.
 func LeaseNamespace(opts manager.Options) string {
 	inPod, _ := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
@@ -98,7 +109,7 @@ func LeaseNamespace(opts manager.Options) string {
 // Begin takes the names of the singleton controllers. Shards share the lock only with those that have
 // the same, or one would reconcile what the others have divided.
 func (e *Election) Begin(names sets.Set[string]) {
-	identity := "ringshard:" + e.ring
+	identity := "ringshard:" + e.ring + e.Embedded
 	if names.Len() > 0 {
 		identity += fmt.Sprintf(":%.4x", sha256.Sum256([]byte(strings.Join(sets.List(names), ","))))
 	}
@@ -151,6 +162,9 @@ func (e *Election) Run(ctx context.Context, ringNamespace func() string, catchUp
 func (e *Election) Deposed() bool {
 	return e.singletons.Elected() && !e.lock.Status().Valid()
 }
+
+// Holds reports whether the ring holds the lock.
+func (e *Election) Holds() bool { return e.lock.Status().Valid() }
 
 // Waiting returns why the shard may not work, or nil.
 func (e *Election) Waiting() error {

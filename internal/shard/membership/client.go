@@ -27,6 +27,8 @@ type apiClient struct {
 	leases coordinationclient.LeasesGetter
 	rings  rest.Interface
 	dialer *connrotation.Dialer
+	config *rest.Config
+	http   *http.Client
 
 	holder  string
 	timeout time.Duration
@@ -55,7 +57,8 @@ func newAPIClient(config *rest.Config, opts Options, holder string) (*apiClient,
 	if c.leases, err = coordinationclient.NewForConfigAndClient(config, httpClient); err != nil {
 		return nil, err
 	}
-	c.rings, err = ringClient(config, httpClient)
+	c.config, c.http = config, httpClient
+	c.rings, err = ringClient(rest.CopyConfig(config), httpClient)
 	return c, err
 }
 
@@ -94,7 +97,7 @@ func (c *apiClient) do(ctx context.Context, req *Request) Result {
 		req.Lease.WriteTo(obj)
 		obj, err = leases.Update(ctx, obj, metav1.UpdateOptions{})
 	case Claim:
-		metav1.SetMetaDataLabel(&obj.ObjectMeta, v1alpha1.LabelRing, req.Lease.Ring)
+		req.Lease.Label(obj)
 		metav1.SetMetaDataAnnotation(&obj.ObjectMeta, protocol.AnnotationSuccessor, c.holder)
 		obj, err = leases.Update(ctx, obj, metav1.UpdateOptions{})
 	}

@@ -111,7 +111,7 @@ func (m *Machine) join(now time.Time) *Request {
 		return &Request{Verb: Get, Lease: lease}
 	case other != nil:
 		lease = *other
-		lease.Ring = m.opts.Ring
+		lease.Ring, lease.Embedded = m.opts.Ring, m.opts.Embedded()
 		return &Request{Verb: Claim, Lease: lease}
 	}
 	m.link.mayHaveJoined = true
@@ -174,7 +174,7 @@ func (m *Machine) hasNews() bool {
 // stamp returns the Lease as this process writes it now.
 func (m *Machine) stamp(now time.Time, lease protocol.Lease) protocol.Lease {
 	lease.Ring, lease.Shard, lease.Holder, lease.Duration = m.opts.Ring, m.opts.Name, m.holder, m.opts.LeaseDuration
-	lease.Report, lease.Problem = m.report(), ""
+	lease.Embedded, lease.Report, lease.Problem = m.opts.Embedded(), m.report(), ""
 	lease.Report.Weight, lease.Report.Pod, lease.Report.Load, lease.Report.Cached = int32(m.opts.Weight), m.opts.Pod, m.progress.Load, m.progress.Cached
 	// The sharder tells a renewal by the change, so a wall clock that is set back must not repeat it.
 	lease.Renewal = max(now.UnixMicro(), lease.Renewal+1)
@@ -255,7 +255,7 @@ func (m *Machine) standBy(now time.Time, other *protocol.Lease, longest time.Dur
 	}
 	l.other, l.mayHaveJoined = other, false
 	// A Lease without the label is one that the sharder would never end. A Claim puts the label back.
-	if l.stale = other.Ring == m.opts.Ring && (other.Successor || other.Ended()); l.stale {
+	if l.stale = other.Ring == m.opts.Ring && other.Embedded == m.opts.Embedded() && (other.Successor || other.Ended()); l.stale {
 		l.backOff(now, longest)
 	}
 }

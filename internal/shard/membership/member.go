@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,6 +23,9 @@ import (
 
 // Member is one process's place in a ring. It connects a Machine to the API server and the clock.
 type Member struct {
+	// Store takes the place of the ControllerRing and the RingAssignment, if it is set before Run.
+	Store Store
+
 	opts    Options
 	machine *Machine
 	client  *apiClient
@@ -64,9 +68,12 @@ func (m *Member) Run(ctx context.Context) error {
 		goroutines.Wait()
 		m.client.dialer.CloseAll()
 	}()
-	rings, tables := make(chan sighting[*v1alpha1.ControllerRing]), make(chan sighting[*v1alpha1.RingAssignment])
-	goroutines.Go(func() { watchOne(io, m.client, "controllerrings", m.opts.Ring, rings) })
-	goroutines.Go(func() { watchOne(io, m.client, "ringassignments", m.opts.Ring, tables) })
+	rings, tables := make(chan sighting[*v1alpha1.ControllerRing]), make(chan sighting[*protocol.Table])
+	store := m.Store
+	if store == nil {
+		store = m.watchObjects
+	}
+	goroutines.Go(func() { store(io, sender(io, rings), sender(io, tables)) })
 
 	var (
 		ring              *v1alpha1.ControllerRing
@@ -109,10 +116,8 @@ func (m *Member) Run(ctx context.Context) error {
 				ring = s.object
 			}
 		case s := <-tables:
-			if tableErr = s.err; s.object != nil {
-				m.machine.SeeTable(protocol.ParseTable(s.object))
-			} else if s.err == nil {
-				m.machine.SeeTable(nil)
+			if tableErr = s.err; s.err == nil {
+				m.machine.SeeTable(s.object)
 			}
 		case res := <-results:
 			m.machine.Done(time.Now(), inFlight, res)
@@ -148,6 +153,12 @@ func (m *Member) SeeLock(until time.Time) {
 
 // Leases returns a client that never queues behind the workload's requests.
 func (m *Member) Leases() coordinationclient.LeasesGetter { return m.client.leases }
+
+// Connection is that of Leases. It is neither fenced nor limited in rate.
+func (m *Member) Connection() (*rest.Config, *http.Client) { return m.client.config, m.client.http }
+
+// Holder identifies this process on its Lease.
+func (m *Member) Holder() string { return m.client.holder }
 
 // CutOff reports whether the shard has lost the right to write. Like Writable, it holds after a pause.
 func (m *Member) CutOff() bool { return m.machine.CutOff(time.Now()) }

@@ -23,6 +23,8 @@ const (
 type Options struct {
 	// Ring is the name of the ControllerRing, and Name that of the shard.
 	Ring, Name string
+	// EmbeddedIn is the namespace of a ring that is embedded, and otherwise empty.
+	EmbeddedIn string
 	// LeaseDuration is how long the sharder waits for a renewal. DrainTimeout is how long work may
 	// run on in a partition that was taken away.
 	LeaseDuration, DrainTimeout time.Duration
@@ -39,6 +41,9 @@ type Options struct {
 	// Locked says that the shard may work only while the ring holds the leader lock: see SeeLock.
 	Locked bool
 }
+
+// Embedded reports whether the shards keep their table themselves.
+func (o *Options) Embedded() bool { return o.EmbeddedIn != "" }
 
 // Complete cleans the options, fills in the defaults and checks the result.
 func (o *Options) Complete() error {

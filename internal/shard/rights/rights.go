@@ -128,6 +128,9 @@ func (r *Check) Run(ctx context.Context, s Shard) {
 		needed := slices.Concat(
 			rightsTo(v1alpha1.GroupVersion.WithResource("controllerrings").GroupResource(), "", s.Identity.Ring, "list", "watch"),
 			rightsTo(v1alpha1.GroupVersion.WithResource("ringassignments").GroupResource(), "", s.Identity.Ring, "list", "watch"))
+		if s.Identity.Embedded() {
+			needed = rightsTo(coordinationv1.Resource("leases"), s.Identity.EmbeddedIn, "", "get", "list", "watch", "create", "update", "patch", "delete")
+		}
 		var unsynced []client.Object
 		if sorted == nil {
 			namespace := s.LeaseNamespace()

@@ -112,7 +112,7 @@ func (s *Shard) sort(c *controller) bool {
 		return false
 	}
 	s.mu.Lock()
-	sharded := !c.inferred || c.example != nil && s.layouts.Current().Lists(c.resource)
+	sharded := !c.inferred && !s.identity.Embedded() || c.example != nil && s.layouts.Current().Lists(c.resource)
 	if sharded {
 		s.controllers = append(s.controllers, c)
 		s.countServedLocked()

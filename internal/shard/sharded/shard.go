@@ -21,6 +21,7 @@ import (
 	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/shard/election"
+	"github.com/ringshard/ringshard/internal/shard/embedded"
 	"github.com/ringshard/ringshard/internal/shard/fence"
 	"github.com/ringshard/ringshard/internal/shard/hidelabel"
 	"github.com/ringshard/ringshard/internal/shard/holdings"
@@ -36,12 +37,14 @@ import (
 type Shard struct {
 	identity membership.Options
 	// host is the API server's.
-	host      string
-	log       logr.Logger
-	mgr       manager.Manager
-	member    *membership.Member
-	election  *election.Election
-	rights    *rights.Check
+	host     string
+	log      logr.Logger
+	mgr      manager.Manager
+	member   *membership.Member
+	election *election.Election
+	rights   *rights.Check
+	// planner is nil unless the ring is embedded.
+	planner   *embedded.Planner
 	layouts   *layout.Source
 	holdings  *holdings.Holdings
 	fence     *fence.Fence
@@ -105,7 +108,11 @@ func newShard(config *rest.Config, identity membership.Options, hider *hidelabel
 	if err != nil {
 		return nil, err
 	}
-	s.chooseMode(ringlookup.Lookup{Discovery: discoverer.RESTClient()}, hider)
+	if lookup := (ringlookup.Lookup{Discovery: discoverer.RESTClient()}); !identity.Embedded() {
+		s.chooseMode(lookup, hider)
+	} else if err := s.embed(lookup); err != nil {
+		return nil, err
+	}
 
 	s.informers = &informers.Set{Recovered: s.member.Wake}
 	s.locator = &locate.Locator{Layouts: s.layouts, Informers: s.informers, Share: s.share}

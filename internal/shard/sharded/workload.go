@@ -119,7 +119,7 @@ func (s workload) Ready() error {
 			return errors.Join(fmt.Errorf("the sources of the controller for %s have not synced", c.kind), s.informers.Problem(s.inRing, true), c.problem())
 		}
 	}
-	return cmp.Or(s.locator.Waiting(s.inUse), s.rights.Waiting(), s.informers.Problem(s.inRing, true), s.election.Waiting())
+	return cmp.Or(s.locator.Waiting(s.inUse), s.rights.Waiting(), s.informers.Problem(s.inRing, true), s.election.Waiting(), s.planner.Waiting())
 }
 
 func isClosed(c <-chan struct{}) bool {

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/ringshard/ringshard/internal/ring/protocol"
@@ -25,8 +26,13 @@ type Event struct {
 	Lease  protocol.Lease
 }
 
-// Warning reports whether something went wrong.
-func (e Event) Warning() bool { return e.Reason != EventJoined && e.Reason != EventLeft }
+// Type is Warning if something went wrong.
+func (e Event) Type() string {
+	if e.Reason == EventJoined || e.Reason == EventLeft {
+		return corev1.EventTypeNormal
+	}
+	return corev1.EventTypeWarning
+}
 
 // Message describes the event.
 func (e Event) Message() string {

@@ -80,6 +80,9 @@ func (t *Tracker) request(now time.Time, alarm *Alarm) *Request {
 	if t.needsRead() && may(Read) {
 		return t.read(now)
 	}
+	if t.Passive {
+		return nil
+	}
 	for _, m := range t.members {
 		if why := m.eviction(now, alarm); why != "" && t.Listed() && !t.outage && may(Evict) {
 			req := &Request{Verb: Evict, Lease: *m.Lease()}

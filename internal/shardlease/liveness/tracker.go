@@ -20,6 +20,8 @@ import (
 type Tracker struct {
 	// EveryRenewal makes SeeLease ask for a decision after ordinary renewals too.
 	EveryRenewal bool
+	// Passive makes Decide ask for nothing but reads.
+	Passive bool
 
 	// ring and table are the sharder's latest, and nil while there is none.
 	ring  *v1alpha1.ControllerRing

@@ -1,4 +1,4 @@
-package sharder
+package ringmetrics
 
 import (
 	"github.com/prometheus/client_golang/prometheus"

@@ -1,4 +1,5 @@
-package sharder
+// Package ringmetrics exports the state of the rings that this process plans.
+package ringmetrics
 
 import (
 	"sync"
@@ -51,7 +52,8 @@ func describe(name, help string) *prometheus.Desc {
 	return prometheus.NewDesc("ringshard_ring_"+name, help, []string{"ring"}, nil)
 }
 
-var ringMetrics = &collector{
+// Rings is registered with controller-runtime's metrics.
+var Rings = &Collector{
 	statuses: map[string]*decide.Status{},
 	loads:    map[string][]decide.ShardLoad{},
 	handovers: prometheus.NewHistogramVec(prometheus.HistogramOpts{
@@ -61,9 +63,10 @@ var ringMetrics = &collector{
 	}, []string{"ring"}),
 }
 
-func init() { metrics.Registry.MustRegister(ringMetrics, ringMetrics.handovers) }
+func init() { metrics.Registry.MustRegister(Rings, Rings.handovers) }
 
-type collector struct {
+// Collector has the latest decision about each ring.
+type Collector struct {
 	handovers *prometheus.HistogramVec
 
 	mu       sync.Mutex
@@ -71,7 +74,8 @@ type collector struct {
 	loads    map[string][]decide.ShardLoad
 }
 
-func (c *collector) set(ring string, d *decide.Decision) {
+// Set takes a decision that has a Status.
+func (c *Collector) Set(ring string, d *decide.Decision) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	histogram := c.handovers.WithLabelValues(ring)
@@ -81,7 +85,8 @@ func (c *collector) set(ring string, d *decide.Decision) {
 	c.statuses[ring], c.loads[ring] = d.Status, d.Loads
 }
 
-func (c *collector) forget(ring string) {
+// Forget ends the ring's series.
+func (c *Collector) Forget(ring string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.handovers.DeleteLabelValues(ring)
@@ -90,7 +95,7 @@ func (c *collector) forget(ring string) {
 }
 
 // Describe implements prometheus.Collector.
-func (c *collector) Describe(out chan<- *prometheus.Desc) {
+func (c *Collector) Describe(out chan<- *prometheus.Desc) {
 	for _, g := range gauges {
 		out <- g.desc
 	}
@@ -98,7 +103,7 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 }
 
 // Collect implements prometheus.Collector.
-func (c *collector) Collect(out chan<- prometheus.Metric) {
+func (c *Collector) Collect(out chan<- prometheus.Metric) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for ring, status := range c.statuses {

@@ -1,4 +1,5 @@
-package shardlease
+// Package leaseio reads and writes for a liveness.Tracker, in the sharder and in an embedded ring.
+package leaseio
 
 import (
 	"context"
@@ -11,29 +12,28 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/shardlease/liveness"
 )
 
 const requestTimeout = 10 * time.Second
 
-// send carries out one request for the named ring, and returns the Leases that it read or wrote.
-func (c *Controller) send(parent context.Context, ring string, req *liveness.Request) (leases []protocol.Lease, outcome protocol.Outcome) {
+// Send carries out one request for the ring whose Leases have the label, and returns those that it read or wrote.
+func Send(parent context.Context, api client.Client, label client.MatchingLabels, req *liveness.Request) (leases []protocol.Lease, outcome protocol.Outcome) {
 	ctx, cancel := context.WithTimeout(parent, requestTimeout)
 	defer cancel()
 	obj := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: req.Lease.Namespace, Name: req.Lease.Name}}
 	var err error
 	switch req.Verb {
 	case liveness.Read:
-		leases, err = c.read(ctx, ring, req)
+		leases, err = read(ctx, api, label, req)
 	case liveness.Evict:
-		err = c.api.Patch(ctx, obj, client.RawPatch(types.MergePatchType, fmt.Appendf(nil,
+		err = api.Patch(ctx, obj, client.RawPatch(types.MergePatchType, fmt.Appendf(nil,
 			`{"metadata":{"resourceVersion":%q,"annotations":{%q:%q}},"spec":{"holderIdentity":null}}`,
 			req.Lease.Version, protocol.AnnotationEvicted, req.Lease.Evicted)))
 		leases = []protocol.Lease{protocol.ParseLease(obj)}
 	case liveness.Delete:
-		err = c.api.Delete(ctx, obj, client.Preconditions{UID: &req.Lease.UID})
+		err = api.Delete(ctx, obj, client.Preconditions{UID: &req.Lease.UID})
 	}
 	if outcome = protocol.OutcomeOf(err); outcome == protocol.Failed && parent.Err() == nil {
 		log.FromContext(ctx).Error(err, "A request failed and will be tried again", "request", req.Verb.String())
@@ -41,10 +41,10 @@ func (c *Controller) send(parent context.Context, ring string, req *liveness.Req
 	return leases, outcome
 }
 
-func (c *Controller) read(ctx context.Context, ring string, req *liveness.Request) (leases []protocol.Lease, _ error) {
+func read(ctx context.Context, api client.Client, label client.MatchingLabels, req *liveness.Request) (leases []protocol.Lease, _ error) {
 	list := &coordinationv1.LeaseList{}
 	if req.Namespace != "" {
-		if err := c.api.List(ctx, list, client.InNamespace(req.Namespace), client.MatchingLabels{v1alpha1.LabelRing: ring}); err != nil {
+		if err := api.List(ctx, list, client.InNamespace(req.Namespace), label); err != nil {
 			return nil, fmt.Errorf("listing the Leases: %w", err)
 		}
 	}
@@ -59,7 +59,7 @@ func (c *Controller) read(ctx context.Context, ring string, req *liveness.Reques
 			continue
 		}
 		obj := &coordinationv1.Lease{}
-		if err := c.api.Get(ctx, key, obj); client.IgnoreNotFound(err) != nil {
+		if err := api.Get(ctx, key, obj); client.IgnoreNotFound(err) != nil {
 			return nil, fmt.Errorf("reading Lease %s: %w", key, err)
 		} else if obj.UID == known.UID {
 			leases = append(leases, protocol.ParseLease(obj))

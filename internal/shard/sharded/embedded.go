@@ -1,0 +1,79 @@
+package sharded
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	logf "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/kube/ringlookup"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
+	"github.com/ringshard/ringshard/internal/shard/embedded"
+	"github.com/ringshard/ringshard/internal/shard/layout"
+)
+
+// embed gives the shard a ring whose spec is its own plan.
+func (s *Shard) embed(lookup ringlookup.Lookup) (err error) {
+	s.layouts = layout.NewSource(lookup, true, s.log)
+	s.planner, err = embedded.New(s.identity, s.member, s.election.Holds)
+	s.member.Store = func(ctx context.Context, seeRing func(*v1alpha1.ControllerRing, error), seeTable func(*protocol.Table, error)) {
+		// The spec is made once, and so must have no guessed name in it.
+		var ring *v1alpha1.ControllerRing
+		if wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+			ring = protocol.EmbeddedRing(s.identity.EmbeddedIn, s.identity.Ring, s.plannedResources())
+			_, err := lookup.Resolve(ctx, ring)
+			if err != nil {
+				seeRing(nil, fmt.Errorf("cannot look up the resources of the controllers, whose CRDs must be installed: %w", err))
+			}
+			return err == nil, nil
+		}) != nil {
+			return
+		}
+		// Plans that differ may divide an object differently, so they do not share the leader lock.
+		plan, _ := json.Marshal(ring.Spec.Resources) // These types cannot fail.
+		s.election.Embedded = fmt.Sprintf(":embedded-%.4x", sha256.Sum256(plan))
+		s.planner.Run(logf.IntoContext(ctx, s.log), ring, seeRing, seeTable)
+	}
+	return err
+}
+
+// plannedResources returns the spec of an embedded ring, in an order that is the same in every process. It is
+// called after the start and before the controllers are sorted, and again while a resource cannot be looked up.
+func (s *Shard) plannedResources() []v1alpha1.RingResource {
+	s.mu.Lock()
+	early := slices.DeleteFunc(slices.Clone(s.added), func(c *controller) bool { return c.late })
+	s.mu.Unlock()
+	planned := map[schema.GroupResource]v1alpha1.RingResource{}
+	for _, c := range early {
+		example := c.example
+		if _, watches, _ := c.watches(); example == nil && len(watches) > 0 && watches[0].EnqueuesItsObject() && s.ownsCache(watches[0]) {
+			example = watches[0].Type
+		}
+		if example == nil {
+			continue
+		}
+		gvk, err := apiutil.GVKForObject(example, s.mgr.GetScheme())
+		if err != nil {
+			continue // Sorting reports it.
+		}
+		resource, _ := meta.UnsafeGuessKindToResource(gvk)
+		if mapping, err := s.mgr.GetRESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version); err == nil {
+			resource = mapping.Resource
+		}
+		planned[resource.GroupResource()] = v1alpha1.RingResource{GroupResource: v1alpha1.GroupResource(resource.GroupResource())}
+	}
+	return slices.SortedFunc(maps.Values(planned), func(a, b v1alpha1.RingResource) int {
+		return strings.Compare(a.Group+"/"+a.Resource, b.Group+"/"+b.Resource)
+	})
+}
