@@ -37,6 +37,9 @@ type cluster struct {
 	client    client.Client
 	objects   metadata.Interface
 	discovery *discovery.DiscoveryClient
+	// namespace is that of the flag if scoped is set, and otherwise the kubeconfig's.
+	namespace string
+	scoped    bool
 }
 
 func (a *app) connect() (*cluster, error) {
@@ -53,6 +56,9 @@ func (a *app) connect() (*cluster, error) {
 	}
 	scheme, mapper := ownKinds()
 	c := &cluster{}
+	if c.namespace, c.scoped, err = a.kube.ToRawKubeConfigLoader().Namespace(); err != nil {
+		return nil, err
+	}
 	if c.client, err = client.New(config, client.Options{HTTPClient: httpClient, Scheme: scheme, Mapper: mapper}); err != nil {
 		return nil, err
 	}
@@ -81,8 +87,8 @@ func parseRingName(arg string) (string, error) {
 	return name, nil
 }
 
-// rings returns the ring that the user named, or all of them if arg is blank.
-func (c *cluster) rings(ctx context.Context, arg string) ([]v1alpha1.ControllerRing, error) {
+// installedRings returns the ring that the user named, or all of them if arg is blank.
+func (c *cluster) installedRings(ctx context.Context, arg string) ([]v1alpha1.ControllerRing, error) {
 	if clean(arg) == "" {
 		var list v1alpha1.ControllerRingList
 		err := c.client.List(ctx, &list)
@@ -99,7 +105,7 @@ func (c *cluster) rings(ctx context.Context, arg string) ([]v1alpha1.ControllerR
 	if err := c.client.Get(ctx, client.ObjectKey{Name: name}, &ring); !apierrors.IsNotFound(err) {
 		return []v1alpha1.ControllerRing{ring}, err
 	}
-	switch others, err := c.rings(ctx, ""); {
+	switch others, err := c.installedRings(ctx, ""); {
 	case errors.Is(err, errNoRing):
 		return nil, err
 	case len(others) > 0:
@@ -112,7 +118,7 @@ func (c *cluster) rings(ctx context.Context, arg string) ([]v1alpha1.ControllerR
 func ringNames(rings []v1alpha1.ControllerRing) []string {
 	names := make([]string, len(rings))
 	for i := range rings {
-		names[i] = rings[i].Name
+		names[i] = ringID(&rings[i])
 	}
 	return names
 }
@@ -122,28 +128,39 @@ func (c *cluster) summarize(ctx context.Context, ring *v1alpha1.ControllerRing, 
 	// Taken before the reads, so that a slow answer does not make Leases look overdue.
 	now := time.Now()
 	reading := ringstatus.Reading{Ring: ring, Census: census}
-	if reading.Table, err = c.table(ctx, ring.Name); err != nil {
+	if reading.Table, err = c.table(ctx, ring); err != nil {
 		return ringstatus.Ring{}, err
 	}
-	var sharders coordinationv1.LeaseList
-	err = c.client.List(ctx, &sharders, client.MatchingFields{metav1.ObjectNameField: protocol.SharderLease})
-	reading.Sharder = ringstatus.JudgeSharder(sharders.Items, err, now)
-	reading.Leases, err = c.leases(ctx, ring.Spec.LeaseNamespace, ring.Name)
+	if reading.Leases, err = c.leases(ctx, ring.Spec.LeaseNamespace, protocol.ShardLabel(ring)); protocol.IsEmbedded(ring) {
+		reading.Sharder = ringstatus.JudgePlanner(ring, reading.Leases, now)
+	} else {
+		var sharders coordinationv1.LeaseList
+		unread := c.client.List(ctx, &sharders, client.MatchingFields{metav1.ObjectNameField: protocol.SharderLease})
+		reading.Sharder = ringstatus.JudgeSharder(sharders.Items, unread, now)
+	}
 	return ringstatus.Summarize(reading, now), err
 }
 
 // table returns nil if the ring has none.
-func (c *cluster) table(ctx context.Context, ring string) (*protocol.Table, error) {
+func (c *cluster) table(ctx context.Context, ring *v1alpha1.ControllerRing) (*protocol.Table, error) {
+	if protocol.IsEmbedded(ring) {
+		lease := tableLease(ring)
+		if err := c.client.Get(ctx, client.ObjectKeyFromObject(lease), lease); err != nil {
+			return nil, client.IgnoreNotFound(err)
+		}
+		_, table := protocol.ParseTableLease(lease)
+		return table, nil
+	}
 	var table v1alpha1.RingAssignment
-	if err := c.client.Get(ctx, client.ObjectKey{Name: ring}, &table); err != nil {
+	if err := c.client.Get(ctx, client.ObjectKey{Name: ring.Name}, &table); err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}
 	return protocol.ParseTable(&table), nil
 }
 
-func (c *cluster) leases(ctx context.Context, namespace, ring string) ([]protocol.Lease, error) {
+func (c *cluster) leases(ctx context.Context, namespace string, label client.MatchingLabels) ([]protocol.Lease, error) {
 	var list coordinationv1.LeaseList
-	err := c.client.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabels{v1alpha1.LabelRing: ring})
+	err := c.client.List(ctx, &list, client.InNamespace(namespace), label)
 	leases := make([]protocol.Lease, len(list.Items))
 	for i := range list.Items {
 		leases[i] = protocol.ParseLease(&list.Items[i])
@@ -154,7 +171,7 @@ func (c *cluster) leases(ctx context.Context, namespace, ring string) ([]protoco
 // resolve looks up the ring's resources as a shard does, in the table's mode. The problems are those of
 // the ring's spec.
 func (c *cluster) resolve(ctx context.Context, ring *v1alpha1.ControllerRing) (_ *placement.Ring, problems []string, _ error) {
-	table, err := c.table(ctx, ring.Name)
+	table, err := c.table(ctx, ring)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,7 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -81,7 +82,7 @@ func (a *app) uncordonCommand() *cobra.Command {
 
 // shardNames returns those that the ring has, or keeps drained.
 func (c *cluster) shardNames(ctx context.Context, ring *v1alpha1.ControllerRing) ([]string, error) {
-	leases, err := c.leases(ctx, ring.Spec.LeaseNamespace, ring.Name)
+	leases, err := c.leases(ctx, ring.Spec.LeaseNamespace, protocol.ShardLabel(ring))
 	names := protocol.Drained(ring)
 	for i := range leases {
 		names = append(names, leases[i].Shard)
@@ -104,7 +105,7 @@ func (r *cordonRun) findRing(ctx context.Context) error {
 	for i := range rings {
 		names, listErr := r.cluster.shardNames(ctx, &rings[i])
 		if err = errors.Join(err, listErr); r.shard != "" && slices.Contains(names, r.shard) {
-			found = append(found, rings[i].Name)
+			found = append(found, ringID(&rings[i]))
 		}
 	}
 	switch {
@@ -124,8 +125,12 @@ func (r *cordonRun) look(ctx context.Context) (*v1alpha1.ControllerRing, ringsta
 	if err != nil {
 		return nil, ringstatus.Ring{}, err
 	}
-	state, err := r.cluster.summarize(ctx, &rings[0], nil)
-	return &rings[0], state, err
+	i := slices.IndexFunc(rings, func(ring v1alpha1.ControllerRing) bool { return ringID(&ring) == r.ring })
+	if i < 0 {
+		return nil, ringstatus.Ring{}, fmt.Errorf("%w %q", errNoRing, r.ring)
+	}
+	state, err := r.cluster.summarize(ctx, &rings[i], nil)
+	return &rings[i], state, err
 }
 
 // mark writes the ring only as it was checked, so that two drains cannot each leave the last shard to the other.
@@ -135,7 +140,6 @@ func (r *cordonRun) mark(ctx context.Context, drained bool) error {
 		if err != nil {
 			return err
 		}
-		patch := client.MergeFromWithOptions(ring.DeepCopy(), client.MergeFromWithOptimisticLock{})
 		names := slices.DeleteFunc(protocol.Drained(ring), func(name string) bool { return name == r.shard })
 		if drained {
 			if err := state.CheckDrain(r.shard, ring.Spec.MaxPartitionsPerShard); err != nil {
@@ -143,10 +147,17 @@ func (r *cordonRun) mark(ctx context.Context, drained bool) error {
 			}
 			names = append(names, r.shard)
 		}
-		if metav1.SetMetaDataAnnotation(&ring.ObjectMeta, v1alpha1.AnnotationDrained, strings.Join(names, ",")); len(names) == 0 {
-			delete(ring.Annotations, v1alpha1.AnnotationDrained)
+		value := "null"
+		if len(names) > 0 {
+			text, _ := json.Marshal(strings.Join(names, ",")) // A string cannot fail.
+			value = string(text)
 		}
-		return r.cluster.client.Patch(ctx, ring, patch)
+		patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{%q:%s}}}`, ring.ResourceVersion, v1alpha1.AnnotationDrained, value)
+		var stored client.Object = ring
+		if protocol.IsEmbedded(ring) {
+			stored = tableLease(ring)
+		}
+		return r.cluster.client.Patch(ctx, stored, client.RawPatch(types.MergePatchType, patch))
 	})
 }
 

@@ -30,8 +30,10 @@ func (a *app) statusCommand() *cobra.Command {
 		Use:   "status [RING]",
 		Short: "Show a ring's shards, their shares and the moves in progress",
 		Long: `Show each shard with its state, partitions, objects and cache, the moves in progress and what each
-waits for, and what has no owner or no label. Without a name, show every ring.`,
+waits for, and what has no owner or no label. Without a name, show every ring.
+An embedded ring is looked for in the namespace of -n, and without that wherever you may look.`,
 		Example: `  {ringshard} status
+  {ringshard} status checksum -n checksum-system
   {ringshard} status checksum --watch
   {ringshard} status checksum --no-objects -o json`,
 		Args:              argsAre(0, 1),
@@ -97,7 +99,7 @@ func (s *statusRun) count(ctx context.Context) counts {
 	}
 	counted := counts{byRing: map[string]*ringstatus.Census{}}
 	for i := range rings {
-		if counted.byRing[rings[i].Name], err = s.cluster.census(ctx, &rings[i]); err == nil {
+		if counted.byRing[ringID(&rings[i])], err = s.cluster.census(ctx, &rings[i]); err == nil {
 			continue
 		}
 		err = fmt.Errorf("cannot count the objects of ring %s (--no-objects skips that): %w", rings[i].Name, err)
@@ -118,7 +120,7 @@ func (s *statusRun) look(ctx context.Context, counted counts) (*statusDocument, 
 	}
 	doc := &statusDocument{TypeMeta: documentOf("StatusReport"), Rings: []ringstatus.Ring{}}
 	for i := range rings {
-		ring, err := s.cluster.summarize(ctx, &rings[i], counted.byRing[rings[i].Name])
+		ring, err := s.cluster.summarize(ctx, &rings[i], counted.byRing[ringID(&rings[i])])
 		if err != nil {
 			return nil, err
 		}

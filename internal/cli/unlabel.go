@@ -126,7 +126,7 @@ func (u *unlabeller) checkLabelsUnused(ctx context.Context) (gone bool, _ error)
 	var table *protocol.Table
 	err := u.cluster.client.Get(ctx, client.ObjectKey{Name: u.doc.Ring}, ring)
 	if err == nil {
-		table, err = u.cluster.table(ctx, ring.Name)
+		table, err = u.cluster.table(ctx, ring)
 	}
 	switch {
 	case apierrors.IsNotFound(err):
@@ -146,7 +146,7 @@ func (u *unlabeller) checkLabelsUnused(ctx context.Context) (gone bool, _ error)
 // checkShardsGone protects a shard that is still draining: to it, a lost label looks like a deletion.
 func (u *unlabeller) checkShardsGone(ctx context.Context) error {
 	now := time.Now()
-	leases, err := u.cluster.leases(ctx, metav1.NamespaceAll, u.doc.Ring)
+	leases, err := u.cluster.leases(ctx, metav1.NamespaceAll, client.MatchingLabels{v1alpha1.LabelRing: u.doc.Ring})
 	for i := range leases {
 		if l := &leases[i]; !l.Ended() && !l.Report.Held.Empty() && !ringstatus.Overdue(l, now) {
 			return fmt.Errorf("shard %s is still ending its work in ring %s: try again in a moment", l.Shard, u.doc.Ring)

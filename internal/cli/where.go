@@ -37,7 +37,7 @@ func (a *app) whereCommand() *cobra.Command {
 		}),
 	}
 	output.bind(cmd)
-	cmd.Flags().StringVar(&ring, "ring", "", "Look in this ring only.")
+	cmd.Flags().StringVar(&ring, "ring", "", "Look in this ring only. An embedded one can be given as NAMESPACE/NAME.")
 	utilruntime.Must(cmd.RegisterFlagCompletionFunc("ring", a.completing(completeRings)))
 	return cmd
 }
@@ -47,6 +47,7 @@ func (a *app) where(ctx context.Context, c *cluster, args []string, onlyRing str
 	if err != nil {
 		return nil, err
 	}
+	c.scoped = false // The namespace is the object's.
 	rings, err := c.rings(ctx, onlyRing)
 	if err != nil {
 		return nil, err

@@ -18,6 +18,8 @@ import (
 const (
 	Ring      = "checksum"
 	Namespace = "checksum-system"
+	// EmbeddedRing is the controller's leader election ID.
+	EmbeddedRing = "checksum-controller"
 )
 
 // Fleet is the checksum shards that are running, each a process. One that exits to be started again is.
@@ -26,6 +28,8 @@ type Fleet struct {
 	Kubeconfig string
 	// Ring and Namespace default to the overlay's. Two rings in one namespace would exclude each other.
 	Ring, Namespace string
+	// Embedded is how the shards are started, and which ring is waited for.
+	Embedded bool
 	// Args are given to every shard.
 	Args   []string
 	Shards map[string]*testenv.Manager
@@ -33,9 +37,21 @@ type Fleet struct {
 
 func (f *Fleet) ring() string { return cmp.Or(f.Ring, Ring) }
 
+// ID names the ring for testenv.
+func (f *Fleet) ID() string {
+	if f.Embedded {
+		return cmp.Or(f.Namespace, Namespace) + "/" + EmbeddedRing
+	}
+	return f.ring()
+}
+
 // Start starts a shard, and waits until it has joined, or stands by for an unsharded leader.
 func (f *Fleet) Start(ctx context.Context, name string, environment ...string) error {
-	return f.start(ctx, name, append(environment, "RINGSHARD_RING="+f.ring(), "RINGSHARD_SHARD_NAME="+name)...)
+	switchOn := "RINGSHARD_RING=" + f.ring()
+	if f.Embedded {
+		switchOn = "RINGSHARD_EMBEDDED=true"
+	}
+	return f.start(ctx, name, append(environment, switchOn, "RINGSHARD_SHARD_NAME="+name)...)
 }
 
 // StartUnsharded starts a replica with no ring.
@@ -112,7 +128,7 @@ func (f *Fleet) Unlabelled(ctx context.Context) (int, error) {
 // Idle returns the shares if the ring is balanced over this fleet, and every shard has opened its
 // share and has nothing to do.
 func (f *Fleet) Idle(ctx context.Context) (testenv.Shares, error) {
-	shares, err := f.Cluster.Settled(ctx, f.ring(), f.Names()...)
+	shares, err := f.Cluster.Settled(ctx, f.ID(), f.Names()...)
 	if err != nil {
 		return nil, err
 	}

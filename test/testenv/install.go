@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 )
@@ -78,6 +79,32 @@ func (c *Cluster) InstallFrom(overlay string) (kubeconfig string, err error) {
 	}
 	return "", fmt.Errorf("overlay %s has no service account", overlay)
 }
+
+// Tenant makes a service account whose only rights are in its namespace: those that Kubebuilder's Role for leader
+// election gives on Leases and Events, and these. It returns the path of its kubeconfig.
+func (c *Cluster) Tenant(ctx context.Context, namespace string, more ...rbacv1.PolicyRule) (kubeconfig string, _ error) {
+	name := metav1.ObjectMeta{Namespace: namespace, Name: "tenant-" + namespace}
+	for _, obj := range []client.Object{
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}},
+		&corev1.ServiceAccount{ObjectMeta: name},
+		&rbacv1.Role{ObjectMeta: name, Rules: append(more,
+			rbacv1.PolicyRule{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, Verbs: []string{"get", "list", "watch", "create", "update", "patch", "delete"}},
+			rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"events"}, Verbs: []string{"create", "patch"}},
+		)},
+		&rbacv1.RoleBinding{
+			ObjectMeta: name, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: name.Name},
+			Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: name.Name}},
+		},
+	} {
+		if err := c.Client.Create(ctx, obj); client.IgnoreAlreadyExists(err) != nil {
+			return "", err
+		}
+	}
+	return c.kubeconfigFor(ctx, client.ObjectKey{Namespace: namespace, Name: name.Name})
+}
+
+// WithoutCRDs is for Start.
+func WithoutCRDs(env *envtest.Environment) { env.CRDDirectoryPaths = nil }
 
 func (c *Cluster) applyKinds(ctx context.Context, objects []*unstructured.Unstructured, kinds ...string) error {
 	for _, obj := range objects {

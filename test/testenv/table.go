@@ -2,9 +2,11 @@ package testenv
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -36,10 +38,26 @@ func (s Shares) MovedSince(before Shares) partition.Set {
 	return moved
 }
 
+// Ring returns a ring and its table. Here and below, an embedded ring is named as NAMESPACE/NAME.
+func (c *Cluster) Ring(ctx context.Context, ring string) (*v1alpha1.ControllerRing, *v1alpha1.RingAssignment, error) {
+	if namespace, name, embedded := strings.Cut(ring, "/"); embedded {
+		lease := &coordinationv1.Lease{}
+		err := c.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name + protocol.TableSuffix}, lease)
+		obj, table := protocol.ParseTableLease(lease)
+		return obj, table.Object(), err
+	}
+	obj, table := &v1alpha1.ControllerRing{}, &v1alpha1.RingAssignment{}
+	return obj, table, errors.Join(c.Client.Get(ctx, client.ObjectKey{Name: ring}, obj), c.Client.Get(ctx, client.ObjectKey{Name: ring}, table))
+}
+
 // Reports returns what each shard of a ring last reported, by name.
 func (c *Cluster) Reports(ctx context.Context, ring, namespace string) (map[string]protocol.Report, error) {
 	leases, reports := &coordinationv1.LeaseList{}, map[string]protocol.Report{}
-	err := c.Client.List(ctx, leases, client.InNamespace(namespace), client.MatchingLabels{v1alpha1.LabelRing: ring})
+	label := client.MatchingLabels{v1alpha1.LabelRing: ring}
+	if _, name, embedded := strings.Cut(ring, "/"); embedded {
+		label = client.MatchingLabels{protocol.LabelEmbedded: name}
+	}
+	err := c.Client.List(ctx, leases, client.InNamespace(namespace), label)
 	for i := range leases.Items {
 		lease := protocol.ParseLease(&leases.Items[i])
 		reports[lease.Shard] = lease.Report
@@ -50,8 +68,8 @@ func (c *Cluster) Reports(ctx context.Context, ring, namespace string) (map[stri
 // Settled returns the ring's shares if exactly the named shards have all of its partitions between them.
 // Each must have its part by weight, unless partitions were moved for their load. Otherwise it says what is amiss.
 func (c *Cluster) Settled(ctx context.Context, ring string, shards ...string) (Shares, error) {
-	table := &v1alpha1.RingAssignment{}
-	if err := c.Client.Get(ctx, client.ObjectKey{Name: ring}, table); err != nil {
+	_, table, err := c.Ring(ctx, ring)
+	if err != nil {
 		return nil, err
 	}
 	shares := Shares{}

@@ -2,12 +2,14 @@ package ringstatus
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
@@ -49,6 +51,15 @@ func JudgeSharder(leases []coordinationv1.Lease, err error, now time.Time) Shard
 	}
 	return Sharder{SharderDown, fmt.Sprintf("No sharder has worked since %s. Shards keep what they have, but none is replaced and no object is labelled. Check the pods in namespace %s.",
 		last.Spec.RenewTime.UTC().Format(time.RFC3339), last.Namespace)}
+}
+
+// JudgePlanner is JudgeSharder for an embedded ring, in which any live shard may be the sharder.
+func JudgePlanner(ring *v1alpha1.ControllerRing, leases []protocol.Lease, now time.Time) Sharder {
+	if slices.ContainsFunc(leases, func(l protocol.Lease) bool { return !l.Ended() && !Overdue(&l, now) && !l.Report.Health.Fenced }) {
+		return Sharder{SharderUp, "It is embedded in the shards."}
+	}
+	return Sharder{SharderDown, fmt.Sprintf("It is embedded in the shards, and none works. Check the pods in namespace %s. If the program is no longer embedded, delete Lease %s there.",
+		ring.Namespace, ring.Name+protocol.TableSuffix)}
 }
 
 // vouchFor returns the conditions as far as they can be believed.

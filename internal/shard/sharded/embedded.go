@@ -3,7 +3,6 @@ package sharded
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -40,16 +39,20 @@ func (s *Shard) embed(lookup ringlookup.Lookup) (err error) {
 		}) != nil {
 			return
 		}
-		// Plans that differ may divide an object differently, so they do not share the leader lock.
-		plan, _ := json.Marshal(ring.Spec.Resources) // These types cannot fail.
-		s.election.Embedded = fmt.Sprintf(":embedded-%.4x", sha256.Sum256(plan))
+		// One plan would run on the leader what another divides, so only those with the same main resources share the lock.
+		var mains []string
+		for _, r := range ring.Spec.Resources {
+			mains = append(mains, r.Group+"/"+r.Resource)
+		}
+		slices.Sort(mains)
+		s.election.Embedded = fmt.Sprintf(":embedded-%.4x", sha256.Sum256([]byte(strings.Join(mains, ","))))
 		s.planner.Run(logf.IntoContext(ctx, s.log), ring, seeRing, seeTable)
 	}
 	return err
 }
 
-// plannedResources returns the spec of an embedded ring, in an order that is the same in every process. It is
-// called after the start and before the controllers are sorted, and again while a resource cannot be looked up.
+// plannedResources returns the spec of an embedded ring. It is called
+// after the start and before the controllers are sorted, and again while a resource cannot be looked up.
 func (s *Shard) plannedResources() []v1alpha1.RingResource {
 	s.mu.Lock()
 	early := slices.DeleteFunc(slices.Clone(s.added), func(c *controller) bool { return c.late })

@@ -54,7 +54,8 @@ var _ = BeforeSuite(func() {
 
 // world is a namespace, a ring of the same name, and what workers have done there.
 type world struct {
-	name string
+	name     string
+	embedded bool
 
 	mu sync.Mutex
 	// working and last name the replica that has, and that last had, each Secret.
@@ -159,7 +160,7 @@ type replica struct {
 func (w *world) start(name, ring string, config *rest.Config, do around) *replica {
 	GinkgoHelper()
 	s := must(clientgo.New(config, clientgo.Options{
-		Shard: shard.Options{Ring: ring, Name: name, LeaseDuration: 6 * time.Second, DrainTimeout: time.Minute},
+		Shard: shard.Options{Ring: ring, Embedded: w.embedded, Name: name, LeaseDuration: 6 * time.Second, DrainTimeout: time.Minute},
 		Lease: cache.NewObjectName(w.name, "copier"),
 	}))
 	running, cancel := context.WithCancel(ctx)
