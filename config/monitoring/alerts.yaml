@@ -22,7 +22,7 @@ spec:
         summary: "{{ $value }} partitions of ring {{ $labels.ring }} have no shard, so their objects are not reconciled."
     - alert: RingshardNotServing
       # A ring in which nobody holds a partition is RingshardPartitionsUnowned's.
-      expr: max by (ring) (ringshard_ring_serving) == 0 and on (ring) max by (ring) (ringshard_ring_partitions_held) > 0
+      expr: max by (namespace, ring) (ringshard_ring_serving) == 0 and max by (namespace, ring) (ringshard_ring_partitions_held) > 0
       for: 5m
       labels:
         severity: critical
@@ -73,12 +73,22 @@ spec:
       annotations:
         summary: Shards of ring {{ $labels.ring }} keep stopping because they cannot renew their Leases.
     - alert: RingshardNoLeader
-      expr: absent(leader_election_master_status{name="ringshard-sharder"} == 1)
+      # Where all shards are embedded, no sharder is missed.
+      expr: >-
+        absent(leader_election_master_status{name="ringshard-sharder"} == 1)
+        and on () (absent(ringshard_shard_planning) or count(ringshard_shard_partitions_held unless ringshard_shard_planning))
       for: 5m
       labels:
         severity: critical
       annotations:
         summary: No sharder leads, or none is scraped. A shard that fails now is not replaced.
+    - alert: RingshardNoPlanner
+      expr: max by (namespace, ring) (ringshard_shard_planning) == 0
+      for: 10m
+      labels:
+        severity: critical
+      annotations:
+        summary: No shard of the embedded ring {{ $labels.ring }} works or writes its table. Their logs say what they wait for.
     - alert: RingshardCertificateExpiring
       expr: min(ringshard_webhook_certificate_expiration_timestamp_seconds > 0) - time() < 14 * 24 * 3600
       for: 1h

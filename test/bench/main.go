@@ -111,6 +111,7 @@ func (b *bench) run(sizes []int, only string) (err error) {
 	}()
 
 	b.describeMachine()
+	b.section("embedded-rest", func() { b.withEmbedded((*fleet).embeddedAtRest) })
 	b.section("labelling", b.labelling)
 	b.section("rings", b.manyRings)
 	b.section("shards", b.manyShards)
@@ -129,6 +130,7 @@ func (b *bench) run(sizes []int, only string) (err error) {
 			b.section("api-server", seeded(b.apiServerCost))
 			b.section("hot-share", seeded(b.repeated(func() { b.hotSecrets(v1alpha1.CacheShare) })))
 			b.section("hot-whole", seeded(b.repeated(func() { b.hotSecrets(v1alpha1.CacheWhole) })))
+			b.section("embedded-failover", seeded(func() { b.withEmbedded((*fleet).embeddedFailover) }))
 			b.section("hide-label", seeded(b.hideLabel))
 		}
 		if i == len(sizes)-1 {

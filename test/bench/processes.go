@@ -103,11 +103,15 @@ func (b *bench) awaitDrained(m *testenv.Manager, partitions int) {
 // fleet is the running shards of the benchmark's ring, by name.
 type fleet struct {
 	*bench
+	// ring names it for testenv.
+	ring    string
 	shards  map[string]*testenv.Manager
 	started int
 }
 
-func (b *bench) newFleet() *fleet { return &fleet{bench: b, shards: map[string]*testenv.Manager{}} }
+func (b *bench) newFleet() *fleet {
+	return &fleet{bench: b, ring: ringName, shards: map[string]*testenv.Manager{}}
+}
 
 func (f *fleet) add(args ...string) string {
 	f.started++
@@ -127,7 +131,7 @@ func (f *fleet) all() []*testenv.Manager { return slices.Collect(maps.Values(f.s
 func (f *fleet) awaitShares() (shares testenv.Shares) {
 	f.await(func(ctx context.Context) (err error) {
 		f.pause(250 * time.Millisecond)
-		shares, err = f.cluster.Settled(ctx, ringName, f.names()...)
+		shares, err = f.cluster.Settled(ctx, f.ring, f.names()...)
 		return err
 	})
 	return shares

@@ -40,6 +40,7 @@ const (
 	hotKeys       faultKind = "hot keys"
 	otherWeight   faultKind = "other weight"
 	drained       faultKind = "drain"
+	tableLost     faultKind = "table lost"
 )
 
 // basicFaults are those that a ring of any release must bear.
@@ -76,8 +77,10 @@ func (w *world) apply(ctx context.Context, f fault, say announce) error {
 		return w.heat(ctx, f, say)
 	case drained:
 		return w.drain(ctx, f, say)
+	case tableLost:
+		return w.loseTable(ctx, f, say)
 	}
-	s := w.fleet.take(ctx, f.pick, isMember)
+	s := w.fleet.take(ctx, w.victim(ctx, f), isMember)
 	if s == nil {
 		return nil
 	}

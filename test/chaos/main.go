@@ -28,10 +28,14 @@ func main() {
 	flag.BoolVar(&opts.steps, "steps", false, "Build the shards to hand over in steps, as they do in a large ring.")
 	flag.BoolVar(&opts.race, "race", false, "Build the shards with the race detector.")
 	flag.BoolVar(&opts.whole, "whole", false, "Start with the ring's cache set to Whole.")
+	flag.BoolVar(&opts.embedded, "embedded", false, "Run an embedded ring, with no CRD and no sharder.")
 	from := flag.String("upgrade-from", "", "A git revision. Make two runs that upgrade a ring from it to this tree: sharders first, and shards first.")
 	mutate := flag.Bool("mutants", false, "Run broken shards instead, and fail unless each is reported. Arguments select some by name.")
 	flag.Parse()
 	opts.seed = cmp.Or(opts.seed, 1+rand.Uint64N(1e9))
+	if opts.embedded {
+		opts.kinds = embeddedFaults
+	}
 	logf.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
 
@@ -43,6 +47,8 @@ func main() {
 	switch {
 	case *mutate && *from != "":
 		err = errors.New("--mutants and --upgrade-from do not go together")
+	case opts.embedded && (*mutate || *from != ""):
+		err = errors.New("--embedded goes with neither --mutants nor --upgrade-from")
 	case *mutate:
 		err = huntMutants(ctx, opts, flag.Args())
 	case flag.NArg() > 0:

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
@@ -38,14 +40,18 @@ func (w *world) observe(ctx context.Context) {
 func (w *world) green(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	obj, sharder := &v1alpha1.ControllerRing{}, &coordinationv1.Lease{}
-	if err := errors.Join(
-		w.cluster.Client.Get(ctx, client.ObjectKey{Name: ring}, obj),
-		w.cluster.Client.Get(ctx, client.ObjectKey{Namespace: "ringshard-system", Name: protocol.SharderLease}, sharder),
-	); err != nil {
+	obj, _, err := w.cluster.Ring(ctx, w.ringID())
+	if err != nil {
+		return fmt.Errorf("the ring cannot be read: %w", err)
+	}
+	leases, sharders := &coordinationv1.LeaseList{}, client.ListOption(client.MatchingFields{metav1.ObjectNameField: protocol.SharderLease})
+	if w.embedded {
+		sharders = client.HasLabels{protocol.LabelEmbedded}
+	}
+	if err := w.cluster.Client.List(ctx, leases, sharders); err != nil {
 		return fmt.Errorf("the API server does not answer: %w", err)
 	}
-	if time.Since(sharder.Spec.RenewTime.Time) > 2*time.Second {
+	if !slices.ContainsFunc(leases.Items, func(l coordinationv1.Lease) bool { return time.Since(l.Spec.RenewTime.Time) <= 2*time.Second }) {
 		return errors.New("no sharder renews its Lease")
 	}
 	for _, kind := range []string{v1alpha1.ConditionServing, v1alpha1.ConditionReady} {

@@ -38,6 +38,8 @@ type options struct {
 	patches     []patch
 	// whole is the ring's cache mode. Once faults have begun, world.cacheFault guards it.
 	whole bool
+	// embedded says that there is no sharder.
+	embedded bool
 	// old is the release to upgrade from, if any.
 	old         release
 	shardsFirst bool
@@ -172,7 +174,9 @@ func (w *world) play(ctx context.Context) (result outcome, err error) {
 }
 
 func (w *world) configure(env *envtest.Environment) {
-	env.CRDDirectoryPaths = []string{w.first().crds()}
+	if env.CRDDirectoryPaths = []string{w.first().crds()}; w.embedded {
+		testenv.WithoutCRDs(env)
+	}
 	server := env.ControlPlane.GetAPIServer()
 	// envtest would make new keys at each restart.
 	server.CertDir = filepath.Join(w.dir, "certs")
@@ -181,28 +185,35 @@ func (w *world) configure(env *envtest.Environment) {
 	server.Configure().Set("watch-cache-sizes", "configmaps#0")
 }
 
-// populate returns when the first objects exist and the first shards share the ring.
-func (w *world) populate(ctx context.Context) (err error) {
+// install makes the ring, and starts its sharders.
+func (w *world) install(ctx context.Context) (err error) {
 	if w.sharderKubeconfig, err = w.cluster.InstallFrom(w.first().overlay("sharder")); err != nil {
 		return err
 	}
 	if _, err := w.cluster.InstallFrom(w.first().overlay("checksum-controller")); err != nil {
 		return err
 	}
-	if err := errors.Join(
-		w.patchRing(ctx, `{"spec": {"cache": %q, "maxWait": %q, "rebalanceDelay": "1s", "namespaceSelector": {"matchLabels": {%q: %q}}}}`,
-			w.cache(), w.maxWait(), corev1.LabelMetadataName, namespace),
-		w.cluster.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}),
-	); err != nil {
+	if err := w.patchRing(ctx, `{"spec": {"cache": %q, "maxWait": %q, "rebalanceDelay": "1s", "namespaceSelector": {"matchLabels": {%q: %q}}}}`,
+		w.cache(), w.maxWait(), corev1.LabelMetadataName, namespace); err != nil {
+		return err
+	}
+	w.sharderBinary = w.first().sharder
+	return w.startSharders(ctx)
+}
+
+// populate returns when the first objects exist and the first shards share the ring.
+func (w *world) populate(ctx context.Context) error {
+	if err := w.cluster.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}); err != nil {
 		return err
 	}
 	w.users = newUsers(w.cluster.Client, w.journal, w.seed)
 	if err := w.users.populate(ctx); err != nil {
 		return err
 	}
-	w.sharderBinary = w.first().sharder
-	if err := w.startSharders(ctx); err != nil {
-		return err
+	if !w.embedded {
+		if err := w.install(ctx); err != nil {
+			return err
+		}
 	}
 	w.fleet.init(w.first().shard)
 	for _, s := range w.fleet.members() {
@@ -218,7 +229,7 @@ func (w *world) balanced(ctx context.Context) error {
 	for _, s := range w.fleet.members() {
 		names = append(names, s.name)
 	}
-	_, err := w.cluster.Settled(ctx, ring, names...)
+	_, err := w.cluster.Settled(ctx, w.ringID(), names...)
 	return err
 }
 

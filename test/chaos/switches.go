@@ -103,5 +103,8 @@ func (w *world) cache() v1alpha1.Cache {
 
 func (w *world) patchRing(ctx context.Context, format string, args ...any) error {
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...))
+	if w.embedded {
+		return w.cluster.Client.Patch(ctx, tableLease(), patch)
+	}
 	return w.cluster.Client.Patch(ctx, &v1alpha1.ControllerRing{ObjectMeta: metav1.ObjectMeta{Name: ring}}, patch)
 }

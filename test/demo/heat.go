@@ -38,7 +38,7 @@ func (d *demo) heat(ctx context.Context, shard string, secrets int) error {
 	}
 	return testenv.Await(ctx, patience, func(ctx context.Context) error {
 		shares, err := d.fleet.Idle(ctx)
-		reports, listErr := d.fleet.Cluster.Reports(ctx, checksums.Ring, checksums.Namespace)
+		reports, listErr := d.fleet.Cluster.Reports(ctx, d.fleet.ID(), checksums.Namespace)
 		if err = errors.Join(err, listErr); err == nil && hot.Minus(shares[shard]).Empty() {
 			return fmt.Errorf("%s has all the busy partitions", shard)
 		}

@@ -1,5 +1,5 @@
-// Command demo turns sharding on for the checksum controller on a local control plane, scales it out,
-// kills a shard, adds a canary and uneven load, and shows what each step costs. `make demo` runs it.
+// Command demo turns sharding on for the checksum controller on a local control plane, scales it out, kills a shard,
+// adds a canary and uneven load, installs the sharder to divide memory, and shows what each step costs. `make demo` runs it.
 package main
 
 import (
@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -53,9 +54,9 @@ func run(ctx context.Context, secrets int, keep, empty bool) (err error) {
 	if err != nil {
 		return err
 	}
-	fmt.Println("Starting kube-apiserver, etcd and the sharder")
+	fmt.Println("Starting kube-apiserver and etcd")
 	began := time.Now()
-	cluster, err := testenv.Start()
+	cluster, err := testenv.Start(testenv.WithoutCRDs)
 	if err != nil {
 		return err
 	}
@@ -63,32 +64,22 @@ func run(ctx context.Context, secrets int, keep, empty bool) (err error) {
 		fmt.Println("\nCleaning up")
 		err = errors.Join(err, cluster.Stop())
 	}()
+	d := &demo{fleet: &checksums.Fleet{Cluster: cluster, Embedded: true}, cool: func() {}}
+	defer func() {
+		if d.sharder != nil {
+			d.sharder.Kill()
+		}
+	}()
 	if empty {
 		// Nothing aggregates ClusterRoles here, so a ring's own could not give this sharder its rights.
-		sharder, err := cluster.RunSharder(ctx, cluster.Kubeconfig)
-		if err == nil {
-			defer sharder.Kill()
+		if err = d.startSharder(ctx, cluster.Kubeconfig); err == nil {
 			stayUp(ctx, cluster)
 		}
 		return err
 	}
-	sharderKubeconfig, err := cluster.Install("sharder")
-	if err != nil {
+	if d.fleet.Kubeconfig, err = cluster.InstallFrom(filepath.Join(testenv.Root(), "config", "examples", "embedded")); err != nil {
 		return err
 	}
-	d := &demo{fleet: &checksums.Fleet{Cluster: cluster}, cool: func() {}}
-	if d.fleet.Kubeconfig, err = cluster.Install("checksum-controller"); err != nil {
-		return err
-	}
-	// The ring, and the sharder's rights for it, are to come from the program itself.
-	if err := cluster.Kubectl(ctx, "", "delete", "controllerring/"+checksums.Ring, "clusterrole/ringshard-ring-"+checksums.Ring); err != nil {
-		return err
-	}
-	sharder, err := cluster.RunSharder(ctx, sharderKubeconfig)
-	if err != nil {
-		return err
-	}
-	defer sharder.Kill()
 	defer d.fleet.Kill()
 	fmt.Printf("  took %.1f s\n", time.Since(began).Seconds())
 

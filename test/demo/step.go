@@ -20,6 +20,8 @@ type step struct {
 
 type demo struct {
 	fleet *checksums.Fleet
+	// sharder is nil while the ring is embedded.
+	sharder *testenv.Manager
 	// shares and states are as the last step left them.
 	shares testenv.Shares
 	states map[string]checksums.State
@@ -65,7 +67,7 @@ func (d *demo) show(ctx context.Context, s step) error {
 	if !d.sharded {
 		return nil
 	}
-	reports, err := d.fleet.Cluster.Reports(ctx, checksums.Ring, checksums.Namespace)
+	reports, err := d.fleet.Cluster.Reports(ctx, d.fleet.ID(), checksums.Namespace)
 	if err != nil {
 		return err
 	}

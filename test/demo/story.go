@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"strings"
 
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
 	"github.com/ringshard/ringshard/test/checksums"
 	"github.com/ringshard/ringshard/test/testenv"
 )
@@ -34,14 +36,8 @@ func (d *demo) steps(ctx context.Context, secrets int, verify func(context.Conte
 			}
 			return testenv.Await(ctx, patience, verify)
 		}},
-		{"Applying what --print-ring prints, which divides only the work, and rolling out three replicas with RINGSHARD_RING=" + checksums.Ring, func() error {
-			return d.turnOn(ctx)
-		}},
-		{"Printing it again with " + checksums.AsShare + ", which labels each object once and divides the memory too", func() error {
-			if err := d.fleet.ApplyPrinted(ctx, checksums.AsShare); err != nil {
-				return err
-			}
-			return testenv.Await(ctx, patience, func(ctx context.Context) error { return d.divided(ctx, secrets) })
+		{"Rolling out three replicas with RINGSHARD_EMBEDDED=true, which divide the work with nothing installed", func() error {
+			return d.rollOut(ctx, "checksum-0", "checksum-1", "checksum-2")
 		}},
 		{"Adding a fourth shard; a newcomer waits out the ring's rebalanceDelay of 5 s", func() error {
 			return d.fleet.Start(ctx, "checksum-3")
@@ -56,22 +52,60 @@ func (d *demo) steps(ctx context.Context, secrets int, verify func(context.Conte
 		{fmt.Sprintf("Changing %d Secrets of checksum-0 all the time; after half a minute, partitions move for their load", hotSecrets), func() error {
 			return d.heat(ctx, "checksum-0", secrets)
 		}},
+		{"Installing the sharder, and rolling out the ring that " + checksums.AsShare + " prints, which labels each object once and divides the memory too", func() error {
+			d.cool()
+			if err := d.install(ctx); err != nil {
+				return err
+			}
+			if err := d.rollOut(ctx, "checksum-4", "checksum-5", "checksum-6"); err != nil {
+				return err
+			}
+			return testenv.Await(ctx, patience, func(ctx context.Context) error { return d.divided(ctx, secrets) })
+		}},
 	}
 }
 
-// turnOn is a rollout: the old replica stops only once the new ones are ready.
-func (d *demo) turnOn(ctx context.Context) error {
-	if err := d.fleet.ApplyPrinted(ctx); err != nil {
-		return err
-	}
-	if err := errors.Join(d.fleet.Start(ctx, "checksum-0"), d.fleet.Start(ctx, "checksum-1"), d.fleet.Start(ctx, "checksum-2")); err != nil {
-		return err
+// rollOut stops the old replicas only once the new ones are ready.
+func (d *demo) rollOut(ctx context.Context, names ...string) error {
+	old := d.fleet.Names()
+	for _, name := range names {
+		if err := d.fleet.Start(ctx, name); err != nil {
+			return err
+		}
 	}
 	d.sharded = true
-	if old := d.fleet.Remove("unsharded"); old.Terminate() != 0 {
-		return fmt.Errorf("the unsharded replica did not stop cleanly:\n%s", old.Output())
+	for _, name := range old {
+		if replica := d.fleet.Remove(name); replica.Terminate() != 0 {
+			return fmt.Errorf("%s did not stop cleanly:\n%s", name, replica.Output())
+		}
 	}
 	return nil
+}
+
+func (d *demo) startSharder(ctx context.Context, kubeconfig string) error {
+	cluster := d.fleet.Cluster
+	_, err := envtest.InstallCRDs(cluster.Config, envtest.CRDInstallOptions{Paths: []string{filepath.Join(testenv.Root(), "config", "crd", "bases")}, MaxTime: patience})
+	if err == nil {
+		d.sharder, err = cluster.RunSharder(ctx, kubeconfig)
+	}
+	return err
+}
+
+// install leaves the fleet ready to start the shards of a Share ring.
+func (d *demo) install(ctx context.Context) error {
+	kubeconfig, err := d.fleet.Cluster.Install("sharder")
+	if err != nil {
+		return err
+	}
+	if err := d.startSharder(ctx, kubeconfig); err != nil {
+		return err
+	}
+	// That has the shards' rights. The ring, and the sharder's rights for it, come from the program itself.
+	if _, err := d.fleet.Cluster.InstallFrom(filepath.Join(testenv.Overlay("checksum-controller"), "controller")); err != nil {
+		return err
+	}
+	d.fleet.Embedded = false
+	return d.fleet.ApplyPrinted(ctx, checksums.AsShare)
 }
 
 // divided returns an error until every object has its label, and is cached by one shard only.

@@ -111,8 +111,8 @@ func (a app) reaches(ctx context.Context, conditions ...string) (shares testenv.
 		var err error
 		shares, err = cluster.Settled(ctx, a.ring, pods...)
 		g.Expect(err).NotTo(HaveOccurred())
-		ring := &v1alpha1.ControllerRing{}
-		g.Expect(cluster.Client.Get(ctx, client.ObjectKey{Name: a.ring}, ring)).To(Succeed())
+		ring, _, err := cluster.Ring(ctx, a.ring)
+		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(ring.Status.AvailableShards).To(BeEquivalentTo(len(pods)))
 		for _, condition := range conditions {
 			g.Expect(meta.FindStatusCondition(ring.Status.Conditions, condition)).To(HaveField("Status", BeEquivalentTo("True")))

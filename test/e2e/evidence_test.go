@@ -90,8 +90,8 @@ func (a app) servedAfter(ctx context.Context, w *workload, pods []string, shard 
 	Eventually(func(g Gomega) {
 		shares, err := cluster.Settled(ctx, a.ring, pods...)
 		g.Expect(err).NotTo(HaveOccurred())
-		ring := &v1alpha1.ControllerRing{}
-		g.Expect(cluster.Client.Get(ctx, client.ObjectKey{Name: a.ring}, ring)).To(Succeed())
+		ring, _, err := cluster.Ring(ctx, a.ring)
+		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(ring.Status.Conditions).To(HaveEach(HaveField("Status", metav1.ConditionTrue)))
 		share = shares[shard]
 	}).Should(Succeed())

@@ -18,7 +18,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/test/checksums"
@@ -122,7 +121,7 @@ func expectExclusive(ctx context.Context, leases watch.Interface) {
 			lease, claim := protocol.ParseLease(obj), partition.Set{}
 			switch {
 			case event.Type == watch.Deleted || lease.Ended():
-			case obj.Labels[v1alpha1.LabelRing] != "":
+			case lease.Ring != "":
 				claim = lease.Report.Held
 			case obj.Name == leaderLease && !strings.HasPrefix(lease.Holder, ringsIdentity):
 				claim = partition.First(partitions)

@@ -214,7 +214,11 @@ var _ = Describe("The running binaries", Ordered, ContinueOnFailure, func() {
 			g.Expect(ofSharder.Sum("ringshard_ring_workers", "ring="+checksums.Ring)).To(BeEquivalentTo(5))
 		}).Should(Succeed())
 
-		for pod, manager := range map[string]*testenv.Manager{"sharder": sharder, "shard": fleet.Shards["shard"]} {
+		embedded := &checksums.Fleet{Cluster: cluster, Kubeconfig: cluster.Kubeconfig, Namespace: "early", Embedded: true}
+		DeferCleanup(embedded.Kill)
+		Expect(embedded.Start(ctx, "shard")).To(Succeed())
+
+		for pod, manager := range map[string]*testenv.Manager{"sharder": sharder, "shard": fleet.Shards["shard"], "embedded": embedded.Shards["shard"]} {
 			metrics, err := manager.Metrics(ctx)
 			Expect(err).NotTo(HaveOccurred())
 			input = append(input, replay(pod, metrics)...)

@@ -50,7 +50,7 @@ func TestTutorial(t *testing.T) {
 
 	said := gbytes.BufferWithBytes(output.Bytes())
 	for _, expected := range []string{
-		`Cache: +Whole`, `Objects: +30 guestbooks`, `(?m)(^[abc] +Active .* 34[12] .* v\d.*\n){3}`, `Held up: +no`,
+		`Cache: +Whole`, `Sharder: +Up. It is embedded`, `Objects: +30 guestbooks`, `(?m)(^[abc] +Active .* 34[12] .* v\d.*\n){3}`, `Held up: +no`,
 		`(shard-[abc].log:[1-9]\d*\n){3}`,
 		`book-1 .* partition.ringshard.dev/guestbook=\d+`, `shard c of ring guestbook drained`,
 		`Cache: +Share`, `(?m)(^[ab] +Active .* 512 .*\n){2}c +Standby,Drained`,

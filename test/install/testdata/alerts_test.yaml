@@ -138,6 +138,27 @@ tests:
     - exp_labels: {severity: critical}
       exp_annotations: {summary: "No sharder leads, or none is scraped. A shard that fails now is not replaced."}
 
+- name: two tenants embed a ring of one name, and one of them has no planner
+  interval: 1m
+  input_series:
+  - {series: 'ringshard_shard_planning{namespace="well",ring="r",pod="a"}', values: 1x30}
+  - {series: 'ringshard_shard_planning{namespace="well",ring="r",pod="b"}', values: 0x30}
+  - {series: 'ringshard_shard_planning{namespace="sick",ring="r",pod="a"}', values: 0x30}
+  - {series: 'ringshard_shard_partitions_held{namespace="well",ring="r",pod="a"}', values: 0x30}
+  - {series: 'ringshard_shard_partitions_held{ring="installed",pod="c"}', values: _x15 0x15}
+  alert_rule_test:
+  - alertname: RingshardNoPlanner
+    eval_time: 11m
+    exp_alerts:
+    - exp_labels: {namespace: sick, ring: r, severity: critical}
+      exp_annotations: {summary: No shard of the embedded ring r works or writes its table. Their logs say what they wait for.}
+  - {alertname: RingshardNoLeader, eval_time: 14m}
+  - alertname: RingshardNoLeader
+    eval_time: 25m
+    exp_alerts:
+    - exp_labels: {severity: critical}
+      exp_annotations: {summary: "No sharder leads, or none is scraped. A shard that fails now is not replaced."}
+
 - name: a certificate has 14 days and an hour left; a starting replica has none yet
   interval: 1m
   input_series:

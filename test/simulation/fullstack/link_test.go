@@ -9,8 +9,10 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"regexp"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -34,6 +36,10 @@ const (
 	hungWorkers   impairment = "hung reconciles"
 	busyWorkers   impairment = "saturated workers"
 	hungHandler   impairment = "hung event handler"
+	// heldLeases is a pause as the others see it. What the process had decided to write arrives afterwards.
+	heldLeases impairment = "paused"
+	// usurping shows an embedded shard its own identity on every shard's Lease, so that it plans beside the planner.
+	usurping impairment = "takes itself for the planner"
 )
 
 // link is one process's way to the API server, and knows what is wrong with that process.
@@ -42,8 +48,12 @@ type link struct {
 	// hides is for a mutant. It takes something out of what the process sends.
 	hides func([]byte) []byte
 
-	mu    sync.Mutex
-	until map[impairment]time.Time
+	tableWrites atomic.Int64
+
+	mu sync.Mutex
+	// holder is the process's own, as it is in a Lease.
+	holder []byte
+	until  map[impairment]time.Time
 	// watching ends to break the open watches.
 	watching     context.Context
 	breakWatches context.CancelFunc
@@ -78,6 +88,19 @@ func (l *link) left(how impairment) time.Duration {
 	return max(time.Until(l.until[how]), 0)
 }
 
+var shardHolder = regexp.MustCompile(`"holderIdentity":"shard-[^"]*"`)
+
+// shown returns listed or watched objects as the process gets them.
+func (l *link) shown(objects []byte) []byte {
+	usurps := l.left(usurping) > 0
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !usurps || l.holder == nil {
+		return objects
+	}
+	return shardHolder.ReplaceAll(objects, l.holder)
+}
+
 // sleep reports whether the time passed before ctx ended.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
@@ -105,6 +128,18 @@ func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
 	if l.hides != nil {
 		body = l.hides(body)
 	}
+	if k == tableKey && req.Method == http.MethodPut {
+		l.tableWrites.Add(1)
+	}
+	if holder := shardHolder.Find(body); holder != nil && req.Method == http.MethodPost {
+		l.mu.Lock()
+		l.holder = holder
+		l.mu.Unlock()
+	}
+	if k.resource == tableKey.resource && l.left(heldLeases) > 0 {
+		ctx = context.WithoutCancel(ctx)
+		sleep(ctx, l.left(heldLeases))
+	}
 	if !sleep(ctx, rand.N(5*time.Millisecond)) {
 		return nil, ctx.Err()
 	}
@@ -113,6 +148,9 @@ func (l *link) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	resp := l.api.serve(k, req, body)
 	switch {
+	case k.resource == tableKey.resource && k.name == "" && req.Method == http.MethodGet:
+		listed, _ := io.ReadAll(resp.Body) // It is in memory.
+		return answer(resp.StatusCode, l.shown(listed)), nil
 	case l.api.storeOf(k.resource) != l.api.users || k.name != "":
 	case l.left(failingLists) > 0:
 		return refusal(apierrors.NewInternalError(errors.New("the conversion webhook is down"))), nil
@@ -180,7 +218,7 @@ type watch struct {
 }
 
 func (w *watch) send(kind string, object []byte) {
-	fmt.Fprintf(&w.pending, `{"type": %q, "object": %s}`+"\n", kind, object)
+	fmt.Fprintf(&w.pending, `{"type": %q, "object": %s}`+"\n", kind, w.link.shown(object))
 }
 
 func (w *watch) Close() error { w.cancel(); return nil }
@@ -201,6 +239,9 @@ func (w *watch) Read(p []byte) (int, error) {
 		case <-w.ctx.Done():
 		case <-time.After(min(time.Until(w.bookmark), time.Until(w.lastBookmark))):
 		}
+	}
+	if w.resource == tableKey.resource && !sleep(w.ctx, w.link.left(heldLeases)) {
+		return 0, io.EOF
 	}
 	return w.pending.Read(p)
 }

@@ -81,8 +81,8 @@ func (w *world) startSharder() *process {
 
 func (w *world) startShard(name string) *process {
 	p, opts := w.newProcess(name)
-	p.hides = w.hides
-	mgr, err := shard.NewManager(p.config(), opts, shard.Options{Ring: ringName, Name: name, LeaseDuration: lease})
+	p.hides, opts.LeaderElectionNamespace = w.hides, namespace
+	mgr, err := shard.NewManager(p.config(), opts, shard.Options{Ring: ringName, Name: name, LeaseDuration: lease, Embedded: w.embedded})
 	utilruntime.Must(err)
 	p.api = mgr.GetClient()
 	slow := predicate.NewPredicateFuncs(func(client.Object) bool { return sleep(w.ctx, p.left(hungHandler)) })

@@ -70,6 +70,10 @@ func randomFaults(w *world) {
 		spec.Cache = pick(w, v1alpha1.CacheShare, v1alpha1.CacheShare, v1alpha1.CacheWhole)
 	})
 	w.start(1 + w.rand.IntN(3))
+	w.inflict(faults)
+}
+
+func (w *world) inflict(faults []fault) {
 	for range 2 + w.rand.IntN(6) {
 		w.runFor(w.upTo(pick(w, lease/100, lease/5, 2*lease)))
 		f, lasts := pick(w, faults...), w.upTo(pick(w, lease/5, 2*lease, 2*longestSilence, 2*longestSilence))

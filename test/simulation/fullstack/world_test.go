@@ -21,6 +21,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/cli/ringstatus"
 	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
@@ -48,7 +49,9 @@ type world struct {
 	api   *apiServer
 	hides func([]byte) []byte
 
-	sharder *process
+	// sharder is nil in a ring that is embedded.
+	sharder  *process
+	embedded bool
 	// shards are nil where the Deployment wants none.
 	shards [4]*process
 	// later are the ends of faults.
@@ -97,7 +100,9 @@ func newWorld(ctx context.Context, seed uint64) *world {
 }
 
 func (w *world) start(shards int) {
-	w.sharder = w.startSharder()
+	if !w.embedded {
+		w.sharder = w.startSharder()
+	}
 	for i := range shards {
 		w.shards[i] = w.startShard(shardName(i))
 	}
@@ -147,6 +152,10 @@ func (w *world) ringLocked() *v1alpha1.ControllerRing {
 }
 
 func (w *world) ring() (_ *v1alpha1.ControllerRing, statusWrites int) {
+	if w.embedded {
+		ring, _, revision, _ := w.embeddedRing()
+		return ring, revision
+	}
 	w.api.system.Lock()
 	defer w.api.system.Unlock()
 	return w.ringLocked(), w.api.statusWrites
@@ -257,10 +266,18 @@ func (w *world) oldestChange() (oldest key, waited time.Duration) {
 func (w *world) serving() metav1.Condition {
 	ring, _ := w.ring()
 	c := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionServing)
-	if c == nil || !protocol.Ready(ring) || w.sharder.dead.Load() {
+	if c == nil || !protocol.Ready(ring) || w.sharderDown() {
 		return metav1.Condition{Status: metav1.ConditionUnknown, Reason: "SharderDown"}
 	}
 	return *c
+}
+
+func (w *world) sharderDown() bool {
+	if !w.embedded {
+		return w.sharder.dead.Load()
+	}
+	_, _, _, planner := w.embeddedRing()
+	return planner == ringstatus.SharderDown
 }
 
 func (w *world) after(d time.Duration, run func()) {
