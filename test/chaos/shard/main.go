@@ -68,6 +68,8 @@ func runUnsharded(opts ctrl.Options, lease time.Duration, r *reconciler) error {
 	opts.LeaseDuration, opts.RenewDeadline, opts.RetryPeriod = &lease, new(lease/2), new(lease/10)
 	// Programs differ in this, and shards must follow either kind.
 	opts.LeaderElectionReleaseOnCancel = rand.N(2) == 0
+	// controller-runtime 0.24's priority queue can deadlock as it shuts down, which is not under test.
+	opts.Controller.UsePriorityQueue = new(false)
 	mgr, err := ctrl.NewManager(ctrl.GetConfigOrDie(), opts)
 	if err == nil {
 		err = start(mgr, r)

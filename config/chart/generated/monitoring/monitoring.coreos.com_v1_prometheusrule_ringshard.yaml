@@ -23,8 +23,8 @@ spec:
       annotations:
         summary: Some objects of ring {{ $labels.ring }} are not reconciled, or too
           late. Its Serving condition gives the shard, the cause and the fix.
-      expr: max by (ring) (ringshard_ring_serving) == 0 and on (ring) max by (ring)
-        (ringshard_ring_partitions_held) > 0
+      expr: max by (namespace, ring) (ringshard_ring_serving) == 0 and max by (namespace,
+        ring) (ringshard_ring_partitions_held) > 0
       for: 5m
       labels:
         severity: critical
@@ -80,8 +80,18 @@ spec:
       annotations:
         summary: No sharder leads, or none is scraped. A shard that fails now is not
           replaced.
-      expr: absent(leader_election_master_status{name="ringshard-sharder"} == 1)
+      expr: absent(leader_election_master_status{name="ringshard-sharder"} == 1) and
+        on () (absent(ringshard_shard_planning) or count(ringshard_shard_partitions_held
+        unless ringshard_shard_planning))
       for: 5m
+      labels:
+        severity: critical
+    - alert: RingshardNoPlanner
+      annotations:
+        summary: No shard of the embedded ring {{ $labels.ring }} works or writes
+          its table. Their logs say what they wait for.
+      expr: max by (namespace, ring) (ringshard_shard_planning) == 0
+      for: 10m
       labels:
         severity: critical
     - alert: RingshardCertificateExpiring
