@@ -71,7 +71,7 @@ func (m *Member) Unanswered() error {
 	a := &m.arrival
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.answered || a.latest.ring == nil || !a.latest.lockedOut && (a.alone || len(a.latest.table.Rows) == 0) {
+	if m.opts.Embedded() || a.answered || a.latest.ring == nil || !a.latest.lockedOut && (a.alone || len(a.latest.table.Rows) == 0) {
 		return nil
 	}
 	return errNoSharder

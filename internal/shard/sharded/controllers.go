@@ -124,7 +124,8 @@ func (s *Shard) sort(c *controller) bool {
 	if c.example, c.kind = c.part.Example, c.part.Kind; c.example != nil {
 		c.resource, c.listed = s.resourceOf(c.part), s.listed(c.part)
 	}
-	sharded := c.part.Place == plan.Sharded
+	// Nobody can add a resource to an embedded ring, so there is nothing to wait for.
+	sharded := c.part.Place == plan.Sharded && (c.listed || !s.identity.Embedded())
 	s.mu.Lock()
 	if sharded {
 		s.controllers = append(s.controllers, c)
