@@ -93,7 +93,15 @@ func (b *Balancer) Round(in *planner.Input) []protocol.Row {
 			return rowsOf(in, members, sets)
 		}
 	}
-	return nil
+	if samples < b.rounds.samples() {
+		return nil
+	}
+	sets, moved := v.withoutNeighbours(work, b.tooHot, b.rounds.neighbours, in.Whole)
+	if sets == nil {
+		return nil
+	}
+	b.rounds.proposedNeighbours = moved
+	return rowsOf(in, members, sets)
 }
 
 // takingPart returns the members to balance and the samples that all of them have, or none while

@@ -58,6 +58,59 @@ func TestATooHotPartitionIsNamedAndLeftAlone(t *testing.T) {
 	}
 }
 
+// floodedRing has a flood in partition 5, and twelve quiet namespaces spread over the ring.
+func floodedRing(partitions, shards int) (r *ring, quiet partition.Set) {
+	r = newRing(1, partitions, equals(shards)...)
+	r.workers, r.demand[5], r.objects[5] = 2, 20, 1
+	for i := range 12 {
+		p := i * partitions / 12
+		quiet.Add(p)
+		r.demand[p], r.objects[p] = 0.001, 1
+	}
+	return r, quiet
+}
+
+func TestNeighboursLeaveAFlood(t *testing.T) {
+	for name, c := range map[string]struct {
+		partitions, shards, limit int
+		whole                     bool
+		left, moves               int
+	}{
+		"to idle shards":                 {1024, 3, 0, false, 0, 5},
+		"as far as memory stays divided": {1024, 2, 0, false, 3, 3},
+		"all, where memory is not":       {1024, 2, 0, true, 0, 6},
+		"in return for empty partitions": {48, 3, 16, true, 0, 8},
+	} {
+		r, quiet := floodedRing(c.partitions, c.shards)
+		r.in.Whole, r.in.MaxPerShard = c.whole, c.limit
+		r.pass(40)
+		left, moves := r.in.Members[0].Row.Granted.Intersect(quiet).Len(), r.moves
+		if r.pass(1200); left != c.left || moves != c.moves || r.moves != moves || !r.in.Members[0].Row.Granted.Has(5) {
+			t.Errorf("%s: %d are left after %d moves, and %d moves follow", name, left, moves, r.moves-moves)
+		}
+	}
+}
+
+func TestNeighboursStayIfTheOthersHaveABacklogToo(t *testing.T) {
+	r, _ := floodedRing(1024, 2)
+	r.in.Whole, r.demand[1000] = true, 1.8
+	if r.pass(600); r.TooHot() != partition.Of(5) || r.moves != 0 {
+		t.Errorf("too hot: %q, after %d moves; want 5 and none", r.TooHot(), r.moves)
+	}
+}
+
+func TestANeighbourThatDeclinesIsSeldomAskedAgain(t *testing.T) {
+	r, quiet := floodedRing(1024, 3)
+	r.restless = quiet
+	for range 180 {
+		r.pass(20)
+		r.in.Members[0].Report.Pinned = partition.Set{}
+	}
+	if r.offers < 2 || r.offers > 12 {
+		t.Errorf("%d offers in an hour", r.offers)
+	}
+}
+
 func TestALightLoadMovesNothing(t *testing.T) {
 	r := newRing(1, 64, equals(2)...)
 	r.heat(0.01, 1, 2, 3, 4)

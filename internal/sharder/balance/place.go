@@ -74,7 +74,11 @@ func place(shards []shard, work, objects *byPartition) []partition.Set {
 			pl.put(p, home)
 		}
 	}
-	sets := make([]partition.Set, len(shards))
+	return pl.sets()
+}
+
+func (pl *placement) sets() []partition.Set {
+	sets := make([]partition.Set, len(pl.bins))
 	for i, b := range pl.bins {
 		sets[i] = b.granted
 	}

@@ -36,6 +36,9 @@ type rounds struct {
 	work *byPartition
 	// declined are the pins that those rounds have known of.
 	declined partition.Set
+	// neighbours were to move away from a hot partition since the last calm, and are not asked twice.
+	// proposedNeighbours are those of the latest round, if it was for that.
+	neighbours, proposedNeighbours partition.Set
 }
 
 // imbalance is the load of a ring.
@@ -80,6 +83,7 @@ func (r *rounds) allow(now *imbalance) bool {
 	if r.fruitless > 0 && now.excess >= progress*r.lowest {
 		r.givenUp = now
 	}
+	r.proposedNeighbours = partition.Set{}
 	r.proposed, r.work, r.declined = now, now.work(), r.declined.Union(now.pinned)
 	return r.givenUp == nil
 }
@@ -88,10 +92,13 @@ func (r *rounds) allow(now *imbalance) bool {
 func (r *rounds) follow(now time.Time, began bool) {
 	switch {
 	case !began && now.Sub(r.last) > calm:
+		r.neighbours = partition.Set{}
 		if r.count, r.fruitless, r.lowest = 0, 0, 0; r.givenUp == nil {
 			r.declined = partition.Set{}
 		}
 	case !began:
+	case !r.proposedNeighbours.Empty(): // It says nothing of whether the load can be evened out.
+		r.count, r.last, r.neighbours, r.proposedNeighbours = r.count+1, now, r.neighbours.Union(r.proposedNeighbours), partition.Set{}
 	case r.proposed == nil: // Another sharder began it.
 		r.count, r.last = r.count+1, now
 	case r.lowest == 0 || r.proposed.excess < progress*r.lowest:

@@ -18,6 +18,8 @@ type series struct {
 type sample struct {
 	each []float64
 	sum  float64
+	// backlog says that a request waited longer than a reconcile took.
+	backlog bool
 }
 
 // add reports whether the load is a new sample of exactly the granted partitions.
@@ -30,12 +32,22 @@ func (s *series) add(granted partition.Set, load *protocol.Load) bool {
 	}
 	s.latest = load.Sample
 	each, sum := load.Work()
-	s.samples = append(s.samples[max(0, len(s.samples)+1-mostSamples):], sample{each, sum})
+	s.samples = append(s.samples[max(0, len(s.samples)+1-mostSamples):], sample{each, sum, load.Waiting > load.BusyWorkers()+1})
 	return true
 }
 
 func (s *series) idle() bool {
 	return !slices.ContainsFunc(s.samples, func(s sample) bool { return s.sum > 0 })
+}
+
+// backlogs returns how many of the last n samples have one.
+func (s *series) backlogs(n int) (count int) {
+	for _, sample := range s.samples[len(s.samples)-n:] {
+		if sample.backlog {
+			count++
+		}
+	}
+	return count
 }
 
 // means returns each partition's load over n samples, which end skip samples before the latest.

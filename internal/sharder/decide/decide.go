@@ -56,7 +56,7 @@ func (r *Ring) Decide(now time.Time) Decision {
 
 // plan returns the table that should replace the present one, or nil if that is right as it is.
 func (r *Ring) plan(now time.Time) (next *protocol.Table, plan planner.Plan) {
-	in := planner.Input{Table: r.table.UID, Generation: r.table.Generation, Partitions: r.table.Partitions, ByLoad: r.byLoad()}
+	in := planner.Input{Table: r.table.UID, Generation: r.table.Generation, Partitions: r.table.Partitions, ByLoad: r.byLoad(), Whole: r.table.Whole}
 	if limit := r.ring.Spec.MaxPartitionsPerShard; limit != nil {
 		in.MaxPerShard = int(*limit)
 	}

@@ -50,6 +50,8 @@ type Input struct {
 	Members []Member
 	// ByLoad keeps the rows' Share and Incoming, and carries them out.
 	ByLoad bool
+	// Whole says that a shard's memory does not depend on its partitions.
+	Whole bool
 	// Overdue says that the next step has waited long enough for the last.
 	Overdue bool
 	// Recall revokes everything from every member at once, and grants nothing.
