@@ -88,7 +88,7 @@ func (a *app) rootCommand() *cobra.Command {
 	})
 	a.kube.AddFlags(root.PersistentFlags())
 	a.completeKubeFlags(root)
-	root.AddCommand(a.statusCommand(), a.whereCommand(), a.drainCommand(), a.uncordonCommand(), a.unlabelCommand(), a.runCommand(), copySelfCommand(), versionCommand())
+	root.AddCommand(a.statusCommand(), a.topCommand(), a.whereCommand(), a.drainCommand(), a.uncordonCommand(), a.unlabelCommand(), a.runCommand(), copySelfCommand(), versionCommand())
 	return root
 }
 

@@ -22,7 +22,7 @@ var delays = []struct {
 	{fault{kind: blackHole, pick: 3, severity: 0.4}, `PartitionsUnowned: .* shard-3`},
 	{fault{kind: throttling, severity: 1}, `(PartitionsUnowned|ShardFenced|WorkWaiting|CacheStuck): .* shard-0`},
 	{fault{kind: compaction, severity: 1}, `CacheStuck: .* shard-\d \((Secret|ConfigMap): `},
-	{fault{kind: saturation, pick: 1, severity: 0.51}, `WorkWaiting: .* shard-1 \(controller secret\)`},
+	{fault{kind: saturation, pick: 1, severity: 0.51}, `WorkWaiting: .* shard-1 \(controller secret(, busy mostly in namespace [-\w]+)?\)`},
 	{fault{kind: ringEdit, severity: 0.3}, `(ControllerMissing|UnknownResource): .*secretz`},
 	{fault{kind: ringEdit, pick: 2, severity: 0.3}, `ControllerMissing: .*\(configmaps\)`},
 	{fault{kind: ringEdit, pick: 3, severity: 0.3}, `PartitionsUnowned: \d+ partitions have no shard`},

@@ -29,11 +29,20 @@ type Load struct {
 	// Waiting is the mean number of requests that waited for one of the Workers.
 	Waiting float64 `json:"waiting,omitempty"`
 	Workers int32   `json:"workers"`
+	Top     Top     `json:"top,omitempty"`
 }
 
 // SetBusy takes the mean number of workers that were busy in each partition.
 func (l *Load) SetBusy(workers *[partition.Max]float64) {
 	l.Busy = NumbersOf(l.Partitions, func(p int) uint64 { return uint64(math.Round(max(workers[p], 0) / busyUnit)) })
+}
+
+// BusyIn returns the mean number of workers that were busy in a partition.
+func (l *Load) BusyIn(p int) float64 {
+	if at := slices.Index(slices.Collect(l.Partitions.All()), p); at >= 0 {
+		return l.Busy.Of(l.Partitions)[at] * busyUnit
+	}
+	return 0
 }
 
 // BusyWorkers returns the mean number of workers that were busy.

@@ -61,7 +61,7 @@ type controller struct {
 	resolved, synced bool
 	// gate and views are set once, when its queue is made.
 	gate interface {
-		Measure() (_ gate.Load, longestWait time.Duration)
+		Measure() (_ gate.Load, _ []protocol.Usage, longestWait time.Duration)
 		Outcomes() gate.Outcomes
 		Reselect(namespace string)
 	}

@@ -58,12 +58,14 @@ func (s *Shard) measure(ctx context.Context) {
 func (s *Shard) sample(period time.Duration, open partition.Set) (health protocol.Health, load protocol.Load) {
 	health.Cache, health.Outcomes = s.informers.Behind(s.inRing), s.outcomes()
 	var busy [partition.Max]float64
+	var usages []protocol.Usage
 	for _, c := range s.gated() {
 		for _, w := range c.views {
 			health.Queue = health.Queue.OrLonger(protocol.NewDelay(w.waited(s.informers.Latest(w.kind())), "an event handler for "+w.kind().String()))
 		}
-		own, waited := c.gate.Measure()
-		health.Queue = health.Queue.OrLonger(protocol.NewDelay(waited, "controller "+c.name))
+		own, used, waited := c.gate.Measure()
+		health.Queue = health.Queue.OrLonger(protocol.NewDelay(waited, "controller "+c.name+mostlyFor(used)))
+		usages = append(usages, used...)
 		for p, took := range &own.Busy {
 			busy[p] += float64(took) / float64(period)
 		}
@@ -81,5 +83,20 @@ func (s *Shard) sample(period time.Duration, open partition.Set) (health protoco
 	}
 	load.Partitions, load.Objects = open, protocol.NumbersOf(open, func(p int) uint64 { return uint64(objects[p]) })
 	load.SetBusy(&busy)
+	load.Top = protocol.TopOf(usages)
 	return health, load
+}
+
+// mostlyFor names the namespace that makes most of a controller's work, if there is one.
+func mostlyFor(usages []protocol.Usage) string {
+	namespaces, total := protocol.ByNamespace(usages), 0.0
+	for _, u := range namespaces {
+		total += u.Busy
+	}
+	for _, u := range namespaces {
+		if u.Busy > total/2 && u.Namespace != "" {
+			return ", busy mostly in namespace " + u.Namespace
+		}
+	}
+	return ""
 }

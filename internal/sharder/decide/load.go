@@ -1,8 +1,10 @@
 package decide
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
@@ -64,14 +66,40 @@ func (r *Ring) explainShares() (text string) {
 	}
 	var hot []string
 	for i := range r.table.Rows {
-		for p := range r.table.Rows[i].Granted.Intersect(r.balancer.TooHot()).All() {
-			hot = append(hot, fmt.Sprintf("%d (on %s)", p, r.table.Rows[i].Shard))
+		row := &r.table.Rows[i]
+		for p := range row.Granted.Intersect(r.balancer.TooHot()).All() {
+			load := &r.leases.Member(row.LeaseUID).Lease().Report.Load
+			hot = append(hot, fmt.Sprintf("%s (on %s)", nameHot(p, load, r.table.PartitionBy), row.Shard))
 		}
 	}
 	if len(hot) > 0 && r.byLoad() {
-		text += " These partitions are too hot to even out, since each has more load than a shard should: " + list(hot) + "."
+		text += " These are too hot to even out, since each has more load than a shard should: " + list(hot) + ". `ringshard top` shows what waits."
 	}
 	return text
+}
+
+// nameHot names what makes a good part of a partition's work, as far as its shard says. The order is not by
+// work, which would change the message with each sample.
+func nameHot(p int, load *protocol.Load, by v1alpha1.PartitionBy) string {
+	busy := load.BusyIn(p)
+	namespaces, objects := load.Top.Usages()
+	var found []string
+	add := func(usages []protocol.Usage, name func(*protocol.Usage) string) {
+		for i := range usages {
+			if u := &usages[i]; u.Partition == p && u.Busy > busy/4 && u.Object() != "" {
+				found = append(found, fmt.Sprintf("%.150s", name(u)))
+			}
+		}
+	}
+	if by == v1alpha1.PartitionByNamespace {
+		add(namespaces, func(u *protocol.Usage) string { return "namespace " + u.Namespace })
+	}
+	if len(found) == 0 {
+		add(objects, func(u *protocol.Usage) string { return "object " + u.Object() })
+	}
+	slices.Sort(found)
+	found = slices.Compact(found)
+	return cmp.Or(strings.Join(found[:min(len(found), 3)], " and "), fmt.Sprint("partition ", p))
 }
 
 // byLoad is false for a ring without the field. Its CRDs are too old to keep a row's Share.

@@ -202,7 +202,7 @@ func serving(servers []server, patience protocol.Patience) (reason, message stri
 		func(s *server) (string, bool) { return s.dropping, s.dropping != "" },
 	}, {
 		ReasonWorkWaiting, fmt.Sprintf("Work has waited for %s or more on these shards", patience.Queue),
-		"Look for reconciles that hang, add workers or shards, or raise spec.maxWait if such waits are expected.",
+		"`ringshard top` shows what makes the work. Look for reconciles that hang, add workers or shards, or raise spec.maxWait if such waits are expected.",
 		func(s *server) (string, bool) { return s.health.Queue.What, s.health.Queue.Age() >= patience.Queue },
 	}, {
 		ReasonPartlyMeasured, "Every partition is open, but these shards do not report whether their caches and queues keep up",

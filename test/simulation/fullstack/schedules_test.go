@@ -155,7 +155,7 @@ func TestEachCauseIsNamed(t *testing.T) {
 		staleRing:     {true, `ShardOutdated: .*shard-0`},
 		deniedWatches: {false, `CacheStuck: .*shard-0 .*forbidden`},
 		briefWatches:  {false, `CacheStuck: .*shard-0 .*no watch that lasts`},
-		hungWorkers:   {false, `WorkWaiting: .*shard-0 \(controller secret\)`},
+		hungWorkers:   {false, `WorkWaiting: .*shard-0 \(controller secret(, busy mostly in namespace [-\w]+)?\)`},
 		hungHandler:   {false, `WorkWaiting: .*shard-0 \(an event handler for Secret\)`},
 	} {
 		t.Run(string(how), func(t *testing.T) {
