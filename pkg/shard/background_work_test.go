@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"sync"
+	"test/testenv"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -142,6 +143,18 @@ var _ = Describe("An operator with background work", func() {
 		Expect(a.exits.all()).To(BeEmpty())
 	}))
 
+	Describe("does not stand still for the whole drain timeout when it is offered a move", inBothModes(func(m mode) {
+		It("but declines", func() {
+			d := newDeployment(m)
+			all, loops := d.secrets(), newTally()
+			a := d.pod("a", looping(loops, onOwnContext), drainTimeout(5*time.Minute))
+			Eventually(loops.counts).Should(oneForEach(all))
+			d.pod("b", looping(loops, onOwnContext))
+			Eventually(func() (pinning, error) { return d.pinning("a") }).Should(HaveField("Pins", ContainSubstring("background work")))
+			Expect(a.exits.all()).To(BeEmpty())
+		})
+	}))
+
 	for _, way := range []struct {
 		text  string
 		style loopStyle
@@ -274,6 +287,11 @@ var _ = Describe("A pin", inBothModes(func(m mode) {
 		d.pod("b", setup)
 		d.settlesUnpinned()
 		d.reconciledByHolders(all)
+		d.journal.awaitRest()
+		By("moving on from a shard whose first event came from a reconcile")
+		d.pod("c", setup)
+		Eventually(func() (testenv.Shares, error) { return cluster.Settled(ctx, d.name, "a", "b", "c") }).Should(HaveLen(3))
+		Expect(d.pinning("b")).To(BeZero())
 		d.journal.awaitRest()
 		Expect(outcomes.all()).To(HaveEach(Succeed()))
 		Expect(a.exits.all()).To(BeEmpty())

@@ -140,6 +140,7 @@ func (h *Holdings) Assign(grant membership.Grant) {
 	defer h.mu.Unlock()
 	before := h.grant
 	h.grant, h.offers.yielded = grant, h.offers.yielded.Intersect(grant.Partitions)
+	h.offers.declined = h.offers.declined.Intersect(grant.Offered)
 	if grant.Offered != before.Offered || grant.Pinned != before.Pinned || grant.Fenced != before.Fenced {
 		h.offers.describe(grant.Pinned)
 		wakeup.Send(h.toExamine)
@@ -265,7 +266,7 @@ func (h *Holdings) Progress(granted partition.Set) membership.Progress {
 	defer h.mu.Unlock()
 	return membership.Progress{
 		Loading: granted.Minus(h.where(func(s *stay) bool { return s.phase == open })),
-		Yielded: h.offers.yielded, Quiet: h.offers.quiet.Intersect(h.grant.Pinned), Pins: cmp.Or(h.offers.text, h.offers.parting),
+		Yielded: h.offers.yielded, Declined: h.offers.declined, Quiet: h.offers.quiet.Intersect(h.grant.Pinned), Pins: cmp.Or(h.offers.text, h.offers.parting),
 	}
 }
 

@@ -26,11 +26,18 @@ type offers struct {
 	// yielded are closed for good, and quiet are pinned ones that had no obstacle at the last look.
 	yielded, quiet partition.Set
 	obstacles      map[int]Obstacle
+	// lingering says since when nothing but background work has kept an offered partition, and declined are those
+	// where that has gone on for lingerTime.
+	lingering map[int]time.Time
+	declined  partition.Set
 	// text describes the obstacles, and parting what would have been one when the shard began to stop.
 	text, parting string
 	// stray is the first write that came from outside the manager.
 	stray Obstacle
 }
+
+// lingerTime is how long an offered partition stands still for its background work, which mostly ends at once or never.
+const lingerTime = time.Second
 
 // examine looks at offered partitions again and again, soon at first, and at pinned ones once for each renewal.
 func (h *Holdings) examine(ctx context.Context) {
@@ -79,13 +86,18 @@ func (h *Holdings) look() (offered, pinned bool) {
 		}
 	}
 	find := sync.OnceValue(background.Find)
+	var lingering partition.Set
 	for p := range asked.All() {
 		switch _, found := obstacles[p]; {
 		case stray.What != "":
 			obstacles[p] = stray
+			lingering.Add(p)
 		case !found && sites[p] != nil:
 			if place := find().Of(sites[p].mark); place != "" {
 				obstacles[p] = Obstacle{"background work that a reconcile started " + place, "it ends, or the reconciler has ObjectLeft"}
+				if _, wasIdle := idle[p]; wasIdle {
+					lingering.Add(p)
+				}
 			}
 		}
 	}
@@ -108,14 +120,25 @@ func (h *Holdings) look() (offered, pinned bool) {
 			h.offers.yielded.Add(p)
 		}
 	}
+	h.offers.linger(time.Now(), lingering.Intersect(grant.Offered).Intersect(h.grant.Offered))
 	h.offers.describe(h.grant.Pinned)
 	if h.offers.yielded != before.yielded {
 		h.advanceLocked()
 	}
-	if h.offers.yielded != before.yielded || h.offers.quiet != before.quiet || h.offers.text != before.text {
+	if h.offers.yielded != before.yielded || h.offers.declined != before.declined || h.offers.quiet != before.quiet || h.offers.text != before.text {
 		h.opts.Changed()
 	}
 	return !h.State().Offered.Empty(), !h.grant.Pinned.Empty()
+}
+
+func (o *offers) linger(now time.Time, partitions partition.Set) {
+	since := map[int]time.Time{}
+	for p := range partitions.All() {
+		if since[p] = cmp.Or(o.lingering[p], now); now.Sub(since[p]) >= lingerTime {
+			o.declined.Add(p)
+		}
+	}
+	o.lingering = since
 }
 
 // describe words the obstacles of the pinned partitions, the most frequent first.

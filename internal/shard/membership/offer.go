@@ -23,6 +23,9 @@ func (m *Machine) narrow(now time.Time, granted partition.Set) {
 	if !mayDecline {
 		next.Pinned = partition.Set{}
 	}
+	if !before.Offered.Empty() {
+		next.Offered = next.Offered.Minus(m.workload.Progress().Declined.Intersect(before.Offered))
+	}
 	for i := range m.offers {
 		if o := &m.offers[i]; !now.Before(o.until) {
 			next.Offered = next.Offered.Minus(o.partitions)

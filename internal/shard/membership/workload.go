@@ -43,6 +43,8 @@ type Progress struct {
 	// Grant does not offer, and lists each until a Grant has left it out of Partitions. From then on it drains as
 	// any other. What is not listed after an Assign that ended its offer is still open.
 	Yielded partition.Set
+	// Declined are those of Grant.Offered that waiting will not make quiet. Their offers end early.
+	Declined partition.Set
 	// Quiet are those of Grant.Pinned whose cause has gone.
 	Quiet partition.Set
 	// Pins is for people, and under 1,000 bytes: a line for each cause of a pin, with its count, its place

@@ -206,7 +206,9 @@ func (w *walk) fields(v reflect.Value, where string, own bool) {
 			name, _, _ := strings.Cut(t.String(), "[")
 			named = name + "." + field.Name
 		}
+		// A wrapper takes any reconciler. What holds one of a certain type uses it.
 		_, wraps := f.Type().MethodByName("Reconcile")
+		wraps = wraps && (f.Kind() == reflect.Interface || field.Anonymous)
 		w.value(f, named, own && (f.Kind() != reflect.Pointer && f.Kind() != reflect.Interface || wraps))
 	}
 }

@@ -84,6 +84,12 @@ func NewManager(config *rest.Config, opts manager.Options, identity membership.O
 		return nil, err
 	}
 	s.made = time.Now()
+	// Started by the first event, they would pass for the background work of the reconcile that records it.
+	before := background.Manager.Apply()
+	err = insides.StartBroadcasters(s.mgr)
+	if before.Apply(); err != nil {
+		return nil, err
+	}
 	return shardManager{s.mgr, s}, errors.Join(s.mgr.AddReadyzCheck("shard-"+identity.Ring, s.ready), s.mgr.Add(foundation{s}), s.mgr.Add(s))
 }
 

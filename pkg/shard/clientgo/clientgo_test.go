@@ -155,12 +155,12 @@ var _ = Describe("A client-go controller", func() {
 		Eventually(seen).Should(Receive(Succeed()))
 	})
 
-	It("cannot write for a key that it got before it lost its Lease, even when it could join again", func() {
+	It("stops when it loses its Lease while a worker has a key, and cannot write for that", func() {
 		w, cut := newWorld(v1alpha1.CacheWhole), link()
 		wait, release := pause()
 		defer release()
 		wrote := make(chan error, 10)
-		w.start("a", w.name, cut.Config, func(_ *copier, _ string, sync func() error) error {
+		a := w.start("a", w.name, cut.Config, func(_ *copier, _ string, sync func() error) error {
 			wait()
 			wrote <- sync()
 			return nil
@@ -180,7 +180,7 @@ var _ = Describe("A client-go controller", func() {
 		Consistently(func() (testenv.Shares, error) { return cluster.Settled(ctx, w.name, "b") }, "4s").Should(HaveLen(1))
 		release()
 		Eventually(wrote).Should(Receive(MatchError(ContainSubstring("write refused"))))
-		w.settle("a", "b")
+		Expect(a.outcome()).To(MatchError(ContainSubstring("to be started again")))
 	})
 
 	It("stays apart from a replica with no ring, both ways", func() {

@@ -49,7 +49,7 @@ var _ = BeforeSuite(func() {
 	logf.SetLogger(GinkgoLogr)
 	cluster = must(testenv.Start())
 	DeferCleanup(cluster.Stop)
-	DeferCleanup(must(cluster.RunSharder(ctx, must(cluster.Install("sharder")))).Kill)
+	DeferCleanup(must(cluster.RunSharder(ctx, cluster.Kubeconfig, "--leader-elect=false")).Kill)
 })
 
 // world is a namespace, a ring of the same name, and what workers have done there.
