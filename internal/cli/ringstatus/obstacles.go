@@ -43,7 +43,7 @@ func faults(ring *v1alpha1.ControllerRing, lease *protocol.Lease) (found []Obsta
 		found = append(found, Obstacle{ShardBehind, fmt.Sprintf("Shard %s has been unable to keep a cache current for %s or more (%s).", lease.Shard, patience.Outage, health.Cache.What)})
 	}
 	if health.Queue.Age() >= patience.Queue {
-		found = append(found, Obstacle{ShardBehind, fmt.Sprintf("Work has waited on shard %s for %s or more (%s). Look for reconciles that hang, or add workers or shards.", lease.Shard, patience.Queue, health.Queue.What)})
+		found = append(found, Obstacle{ShardBehind, fmt.Sprintf("Work has waited on shard %s for %s or more (%s). Look for reconciles that hang, or add workers or shards. `ringshard top` shows what makes the work.", lease.Shard, patience.Queue, health.Queue.What)})
 	}
 	return found
 }
