@@ -4,15 +4,11 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
@@ -20,6 +16,7 @@ import (
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/shard/embedded"
 	"github.com/ringshard/ringshard/internal/shard/layout"
+	"github.com/ringshard/ringshard/internal/shard/plan"
 )
 
 // embed gives the shard a ring whose spec is its own plan.
@@ -53,30 +50,15 @@ func (s *Shard) embed(lookup ringlookup.Lookup) (err error) {
 
 // plannedResources returns the spec of an embedded ring. It is called
 // after the start and before the controllers are sorted, and again while a resource cannot be looked up.
-func (s *Shard) plannedResources() []v1alpha1.RingResource {
-	s.mu.Lock()
-	early := slices.DeleteFunc(slices.Clone(s.added), func(c *controller) bool { return c.late })
-	s.mu.Unlock()
-	planned := map[schema.GroupResource]v1alpha1.RingResource{}
-	for _, c := range early {
-		example := c.example
-		if _, watches, _ := c.watches(); example == nil && len(watches) > 0 && watches[0].EnqueuesItsObject() && s.ownsCache(watches[0]) {
-			example = watches[0].Type
-		}
-		if example == nil {
+func (s *Shard) plannedResources() (resources []v1alpha1.RingResource) {
+	for _, part := range s.plan {
+		if part.Place != plan.Sharded || part.Example == nil {
 			continue
 		}
-		gvk, err := apiutil.GVKForObject(example, s.mgr.GetScheme())
-		if err != nil {
-			continue // Sorting reports it.
+		main := v1alpha1.GroupResource(s.resourceOf(part))
+		if !slices.ContainsFunc(resources, func(r v1alpha1.RingResource) bool { return r.GroupResource == main }) {
+			resources = append(resources, v1alpha1.RingResource{GroupResource: main})
 		}
-		resource, _ := meta.UnsafeGuessKindToResource(gvk)
-		if mapping, err := s.mgr.GetRESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version); err == nil {
-			resource = mapping.Resource
-		}
-		planned[resource.GroupResource()] = v1alpha1.RingResource{GroupResource: v1alpha1.GroupResource(resource.GroupResource())}
 	}
-	return slices.SortedFunc(maps.Values(planned), func(a, b v1alpha1.RingResource) int {
-		return strings.Compare(a.Group+"/"+a.Resource, b.Group+"/"+b.Resource)
-	})
+	return resources
 }

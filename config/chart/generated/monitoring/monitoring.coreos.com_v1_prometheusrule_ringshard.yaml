@@ -81,7 +81,7 @@ spec:
         summary: No sharder leads, or none is scraped. A shard that fails now is not
           replaced.
       expr: absent(leader_election_master_status{name="ringshard-sharder"} == 1) and
-        on () (absent(ringshard_shard_planning) or count(ringshard_shard_partitions_held
+        (absent(ringshard_shard_planning) or count(ringshard_shard_partitions_held
         unless ringshard_shard_planning))
       for: 5m
       labels:
