@@ -145,7 +145,7 @@ var _ = Describe("An operator with background work", func() {
 
 	Describe("does not stand still for the whole drain timeout when it is offered a move", inBothModes(func(m mode) {
 		It("but declines", func() {
-			d := newDeployment(m)
+			d := deploy(m)
 			all, loops := d.secrets(), newTally()
 			a := d.pod("a", looping(loops, onOwnContext), drainTimeout(5*time.Minute))
 			Eventually(loops.counts).Should(oneForEach(all))
