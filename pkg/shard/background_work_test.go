@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"sync"
-	"test/testenv"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -25,6 +24,8 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/ringshard/ringshard/test/testenv"
 )
 
 // looper is a reconciler that starts a loop for each Secret that is not switched off, and remembers that.

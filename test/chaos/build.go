@@ -15,7 +15,7 @@ import (
 // patch changes one place in a source file, for one build.
 type patch struct{ file, old, new string }
 
-var smallSteps = patch{"internal/shard/sharded/step.go", "stepObjects = 8000", "stepObjects = 20"}
+var smallSteps = patch{"internal/shard/shardcache/step.go", "stepObjects = 8000", "stepObjects = 20"}
 
 func (p patch) apply() (string, error) {
 	source, err := os.ReadFile(filepath.Join(testenv.Root(), p.file))

@@ -50,6 +50,9 @@ var basicFaults = []faultKind{
 
 var everyFault = slices.Concat(basicFaults, []faultKind{offAndOn, otherCache, ringEdit, saturation, hotKeys, otherWeight, drained})
 
+// unforcedFaults take a Lease from nobody.
+var unforcedFaults = []faultKind{scale, drained, hotKeys}
+
 // announce prints that a fault begins.
 type announce func(format string, args ...any)
 

@@ -29,11 +29,14 @@ func main() {
 	flag.BoolVar(&opts.race, "race", false, "Build the shards with the race detector.")
 	flag.BoolVar(&opts.whole, "whole", false, "Start with the ring's cache set to Whole.")
 	flag.BoolVar(&opts.embedded, "embedded", false, "Run an embedded ring, with no CRD and no sharder.")
+	flag.BoolVar(&opts.chores, "chores", false, "Give the shards retries and background work, and make only moves that nobody forces.")
 	from := flag.String("upgrade-from", "", "A git revision. Make two runs that upgrade a ring from it to this tree: sharders first, and shards first.")
 	mutate := flag.Bool("mutants", false, "Run broken shards instead, and fail unless each is reported. Arguments select some by name.")
 	flag.Parse()
 	opts.seed = cmp.Or(opts.seed, 1+rand.Uint64N(1e9))
-	if opts.embedded {
+	if opts.chores {
+		opts.kinds = unforcedFaults
+	} else if opts.embedded {
 		opts.kinds = embeddedFaults
 	}
 	logf.SetLogger(logr.Discard())

@@ -17,17 +17,18 @@ type mutant struct {
 	patches []patch
 	kinds   []faultKind
 	whole   bool
+	chores  bool
 	want    checker.Kind
 }
 
 var mutants = []mutant{{
 	name:    "drain",
-	patches: []patch{{"internal/shard/holdings/holdings.go", "s.running > 0 && (s.phase >= draining || h.grant.Fenced)", "s.running > 0 && h.grant.Fenced"}},
+	patches: []patch{{"internal/shard/holdings/holdings.go", "s.busy() && (s.phase >= draining || h.grant.Fenced)", "s.busy() && h.grant.Fenced"}},
 	kinds:   []faultKind{scale, sigterm},
 	want:    checker.Overlap,
 }, {
 	name:    "write-fence",
-	patches: []patch{{"internal/shard/sharded/fence.go", "case s.member.Writable():", "case true:"}},
+	patches: []patch{{"internal/shard/fence/fence.go", "case f.Member.Writable():", "case true:"}},
 	kinds:   []faultKind{sigstop},
 	want:    checker.LateWrite,
 }, {
@@ -43,22 +44,22 @@ var mutants = []mutant{{
 }, {
 	name: "deletion-check",
 	patches: []patch{
-		{"internal/shard/sharded/objects.go", "case obj != nil:", "case true:"},
-		{"internal/shard/router/reads.go", "!apierrors.IsNotFound(missed)", "!apierrors.IsNotFound(missed) || true"},
+		{"internal/shard/locate/objects.go", "	if partial {", "	if partial && false {"},
+		{"internal/shard/shardcache/reads.go", "!apierrors.IsNotFound(missed)", "!apierrors.IsNotFound(missed) || true"},
 	},
 	kinds: []faultKind{shardersDown, scale, sigterm},
 	want:  checker.FalseDeletion,
 }, {
 	name:    "barrier",
-	patches: []patch{{"internal/shard/shardcache/barrier.go", "accounted bool) {", "accounted bool) { return"}},
+	patches: []patch{{"internal/shard/informers/barrier.go", "accounted bool) {", "accounted bool) { return"}},
 	kinds:   []faultKind{scale, sigterm},
 	whole:   true,
 	want:    checker.StaleRead,
 }, {
 	name: "leader-lock",
 	patches: []patch{
-		{"internal/shard/sharded/manager.go", "identity.Locked = true", "identity.Locked = false"},
-		{"internal/shard/sharded/election.go", "waiting() error {", "waiting() error { return nil"},
+		{"internal/shard/sharded/shard.go", "identity.Offers = true, true, true", "identity.Offers = false, true, true"},
+		{"internal/shard/election/election.go", "Waiting() error {", "Waiting() error { return nil"},
 	},
 	kinds: []faultKind{offAndOn},
 	want:  checker.Overlap,
@@ -67,6 +68,21 @@ var mutants = []mutant{{
 	patches: []patch{{"internal/shard/gate/waits.go", "(longest time.Duration) {", "(longest time.Duration) { return 0"}},
 	kinds:   []faultKind{saturation},
 	want:    checker.WaitedInSilence,
+}, {
+	name:    "long-reconcile",
+	patches: []patch{{"internal/shard/membership/offer.go", "mayDecline := m.opts.Offers &&", "mayDecline := false &&"}},
+	chores:  true,
+	want:    checker.Cancelled,
+}, {
+	name:    "retry",
+	patches: []patch{{"internal/shard/holdings/offers.go", "		if !asked.Empty() {", "		if false {"}},
+	chores:  true,
+	want:    checker.Dropped,
+}, {
+	name:    "background-work",
+	patches: []patch{{"internal/shard/holdings/offers.go", "case !found && sites[p] != nil:", "case !found && false:"}},
+	chores:  true,
+	want:    checker.Overlap,
 }}
 
 // huntMutants runs the named mutants, or all, and returns an error if one goes unreported.
@@ -96,7 +112,9 @@ func huntMutants(ctx context.Context, opts options, names []string) error {
 func (m mutant) hunt(ctx context.Context, opts options) (err error) {
 	const tries = 3
 	opts.patches, opts.kinds, opts.duration, opts.gap = m.patches, m.kinds, 40*time.Second, 4*time.Second
-	opts.whole, opts.until = m.whole, m.want
+	if opts.whole, opts.chores, opts.until = m.whole || m.chores, m.chores, m.want; m.chores {
+		opts.kinds = unforcedFaults
+	}
 	for try, reported := 1, false; !reported && err == nil; try++ {
 		_, _ = fmt.Fprintf(opts.out, "\nMutant %s, which must be reported as %q: try %d of %d\n", m.name, m.want, try, tries)
 		err = run(ctx, opts, func(o outcome) error {

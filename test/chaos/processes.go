@@ -221,6 +221,9 @@ func (w *world) startUnsharded(ctx context.Context) (*process, error) {
 }
 
 func (w *world) runController(binary, kubeconfig, id string, args ...string) (*testenv.Manager, error) {
+	if w.chores {
+		args = append(args, "--chores")
+	}
 	return w.cluster.WithEnv(fmt.Sprint("RINGSHARD_EMBEDDED=", w.embedded)).RunManager(binary, kubeconfig, append(args,
 		"--lease-duration="+w.lease.String(), "--drain-timeout="+(w.lease/2).String(), "--journal="+w.dir, "--process="+id)...)
 }

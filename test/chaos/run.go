@@ -38,6 +38,8 @@ type options struct {
 	patches     []patch
 	// whole is the ring's cache mode. Once faults have begun, world.cacheFault guards it.
 	whole bool
+	// chores says that the shards have retries and background work. The faults must then be unforcedFaults.
+	chores bool
 	// embedded says that there is no sharder.
 	embedded bool
 	// old is the release to upgrade from, if any.

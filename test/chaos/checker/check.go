@@ -21,6 +21,10 @@ const (
 	FalseDeletion Kind = "false deletion"
 	// WaitedInSilence: a user's change was not reconciled, and for too long nothing said so.
 	WaitedInSilence Kind = "waited in silence"
+	// Cancelled: the context of a reconcile ended in a process that nobody had stopped.
+	Cancelled Kind = "cancelled"
+	// Dropped: a reconcile failed in such a process, and was never tried again.
+	Dropped Kind = "dropped"
 	// WrongAtEnd: an object is not as the controller should have left it.
 	WrongAtEnd Kind = "wrong at the end"
 )
@@ -64,6 +68,7 @@ func Check(records []Record) Report {
 			h.checkRead(&report, r, read)
 		}
 	}
+	h.checkMoves(&report, records)
 	return report
 }
 

@@ -38,6 +38,11 @@ const (
 	OpPause  Op = "pause"
 	OpResume Op = "resume"
 	OpKill   Op = "kill"
+	// OpStop is a process's word that it has got SIGTERM.
+	OpStop Op = "stop"
+	// OpCancelled says that the context of a reconcile has ended before SIGTERM, and OpRetry that one has failed.
+	OpCancelled Op = "cancelled"
+	OpRetry     Op = "retry"
 	// OpGreen and OpRed are looks at what the system says of itself. The Object of the second is its complaint.
 	OpGreen Op = "green"
 	OpRed   Op = "red"

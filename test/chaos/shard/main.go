@@ -4,6 +4,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -24,6 +25,8 @@ import (
 
 const workers = 32
 
+var stopping = ctrl.SetupSignalHandler()
+
 func main() {
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, "shard:", err)
@@ -41,6 +44,7 @@ func run() error {
 	flag.StringVar(&opts.HealthProbeBindAddress, "health-probe-bind-address", "0", "Where to serve probes.")
 	dir := flag.String("journal", ".", "The directory of the journal.")
 	process := flag.String("process", "", "This process's name in the journal.")
+	withChores := flag.Bool("chores", false, "Retry and leave background work, and journal what a move does to them.")
 	shardOpts.BindFlags(flag.CommandLine)
 	flag.Parse()
 	ctrl.SetLogger(zap.New(zap.ConsoleEncoder()))
@@ -52,6 +56,10 @@ func run() error {
 	opts.LeaderElection, opts.LeaderElectionID, opts.LeaderElectionNamespace = true, "chaos", corev1.NamespaceDefault
 	r := &reconciler{journal: journal, drainTimeout: shardOpts.DrainTimeout, filler: filler(filepath.Join(*dir, *process+".saturated"))}
 	r.heat = heat{filler(filepath.Join(*dir, "hot"))}
+	if *withChores {
+		r.chores = &chores{journal: journal, stopping: stopping}
+		context.AfterFunc(stopping, func() { journal.Append(checker.Record{Op: checker.OpStop}) })
+	}
 	if shardOpts.Ring == "" {
 		return runUnsharded(opts, shardOpts.LeaseDuration, r)
 	}
@@ -92,5 +100,5 @@ func start(mgr ctrl.Manager, r *reconciler) error {
 	if err := cmp.Or(err, mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping)); err != nil {
 		return err
 	}
-	return mgr.Start(ctrl.SetupSignalHandler())
+	return mgr.Start(stopping)
 }

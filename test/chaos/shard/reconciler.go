@@ -25,6 +25,7 @@ type reconciler struct {
 	hidden string
 	filler filler
 	heat   heat
+	chores *chores
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
@@ -56,7 +57,9 @@ func (r *reconciler) mirror(ctx context.Context, key client.ObjectKey) error {
 
 	select {
 	case <-ctx.Done():
+		r.chores.cancelled(secretID)
 	case <-time.After(r.workTime()):
+		r.chores.linger(secretID)
 	}
 	if rand.N(2) == 0 {
 		var release func()
@@ -66,7 +69,7 @@ func (r *reconciler) mirror(ctx context.Context, key client.ObjectKey) error {
 
 	switch {
 	case secretErr != nil && childErr != nil:
-		return nil
+		return r.chores.cleanUp(secretID)
 	case secretErr != nil:
 		return client.IgnoreNotFound(journal.Delete(childID, func() error { return r.Delete(ctx, found) }))
 	}
