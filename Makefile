@@ -9,6 +9,8 @@ PACKAGES ?= ./...
 RACE ?= -race
 # The suites mostly wait, so more of them run at once than a small machine has cores.
 SUITES_AT_ONCE ?= 4
+# Its specs are spread over as many processes, each with its own API server.
+LONG_SUITE = pkg/shard
 
 .PHONY: all
 all: build
@@ -26,8 +28,17 @@ build: ## Build every binary into bin/.
 	go build -o "$(LOCALBIN)/" ./cmd/...
 
 .PHONY: test
-test: build setup-envtest ## Run the unit and envtest suites of PACKAGES with the race detector, or without if RACE is empty.
-	$(if $(RACE),CGO_ENABLED=1) go test $(RACE) -p=$(SUITES_AT_ONCE) -vet=off -count=1 -timeout=20m $(PACKAGES)
+test: build setup-envtest ginkgo ## Run the unit and envtest suites of PACKAGES with the race detector, or without if RACE is empty.
+	$(MAKE) --no-print-directory --keep-going -j2 test-long test-rest
+
+test-long test-rest: export CGO_ENABLED = $(if $(RACE),1,0)
+tested = $(shell go list $(PACKAGES))
+
+.PHONY: test-long test-rest
+test-long:
+	$(if $(filter %/$(LONG_SUITE),$(tested)),"$(GINKGO)" $(RACE) --procs=$(SUITES_AT_ONCE) --vet=off --no-color --timeout=25m ./$(LONG_SUITE))
+test-rest:
+	$(if $(filter-out %/$(LONG_SUITE),$(tested)),go test $(RACE) -p=$(SUITES_AT_ONCE) -vet=off -count=1 -timeout=20m $(filter-out %/$(LONG_SUITE),$(tested)))
 
 .PHONY: manifests
 manifests: crds ## Generate the CRDs, the sharder's RBAC, the API reference and the chart's objects.

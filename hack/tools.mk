@@ -14,6 +14,14 @@ $(CONTROLLER_GEN): hack/tools/go.mod
 	go -C hack/tools build -o "$@" sigs.k8s.io/controller-tools/cmd/controller-gen
 	@touch "$@"
 
+GINKGO = $(LOCALBIN)/ginkgo
+
+.PHONY: ginkgo
+ginkgo: $(GINKGO) ## Install ginkgo, in the version that the suites use.
+$(GINKGO): go.mod
+	go build -o "$@" github.com/onsi/ginkgo/v2/ginkgo
+	@touch "$@"
+
 .PHONY: golangci-lint
 golangci-lint: $(GOLANGCI_LINT) ## Install golangci-lint.
 $(GOLANGCI_LINT):

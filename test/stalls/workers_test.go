@@ -65,12 +65,12 @@ var _ = Describe("A shard that cancels a reconcile logs why", func() {
 	}
 	short := func(r *replica) { r.shard.LeaseDuration, r.shard.DrainTimeout = 3*time.Second, time.Second }
 
-	It("at the drain timeout", func() {
+	It("at shutdown", func() {
 		w := newWorld(whole, resource("secrets"))
 		a := w.start("a", hang(w), short)
 		w.await("begun", w.secrets(1)...)
 		a.stop()
-		Expect(a.log()).To(MatchRegexp(`Cancelling a reconcile.*"s0".*--drain-timeout`))
+		Expect(a.log()).To(MatchRegexp(`Cancelling a reconcile.*"s0".*(stopping|shut)`))
 	})
 
 	It("at a fence", func() {

@@ -180,6 +180,7 @@ func (g *Gate[R]) reconcile(worker context.Context, req R, key client.ObjectKey,
 		return result, nil
 	}
 	if wanted {
+		defer explainEnd(ctx, work.Life())()
 		err = errPanicked
 		defer func() { g.noteOutcome(req, key, work, presence, err) }()
 		result, err = g.Reconciler.Reconcile(ctx, req)
@@ -188,6 +189,17 @@ func (g *Gate[R]) reconcile(worker context.Context, req R, key client.ObjectKey,
 		g.untrack(key)
 	}
 	return result, err
+}
+
+// explainEnd logs the cause if life ends before done is called.
+func explainEnd(ctx, life context.Context) (done func()) {
+	explain := sync.OnceFunc(func() { logf.FromContext(ctx).Info("Cancelling a reconcile", "cause", context.Cause(life).Error()) })
+	stop := context.AfterFunc(life, explain)
+	return func() {
+		if stop(); life.Err() != nil {
+			explain()
+		}
+	}
 }
 
 func (g *Gate[R]) begin(req R, key client.ObjectKey) *holdings.Work {
