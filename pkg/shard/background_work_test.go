@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"sync"
-	"test/testenv"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -25,6 +24,8 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/ringshard/ringshard/test/testenv"
 )
 
 // looper is a reconciler that starts a loop for each Secret that is not switched off, and remembers that.
@@ -145,7 +146,7 @@ var _ = Describe("An operator with background work", func() {
 
 	Describe("does not stand still for the whole drain timeout when it is offered a move", inBothModes(func(m mode) {
 		It("but declines", func() {
-			d := newDeployment(m)
+			d := deploy(m)
 			all, loops := d.secrets(), newTally()
 			a := d.pod("a", looping(loops, onOwnContext), drainTimeout(5*time.Minute))
 			Eventually(loops.counts).Should(oneForEach(all))

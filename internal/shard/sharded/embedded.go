@@ -4,12 +4,10 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -50,17 +48,17 @@ func (s *Shard) embed(lookup ringlookup.Lookup) (err error) {
 	return err
 }
 
-// plannedResources returns the spec of an embedded ring. It is called after the plan is made and before the
-// controllers are sorted, and again while a resource cannot be looked up.
-func (s *Shard) plannedResources() []v1alpha1.RingResource {
-	planned := map[schema.GroupResource]v1alpha1.RingResource{}
+// plannedResources returns the spec of an embedded ring. It is called
+// after the start and before the controllers are sorted, and again while a resource cannot be looked up.
+func (s *Shard) plannedResources() (resources []v1alpha1.RingResource) {
 	for _, part := range s.plan {
-		if part.Place == plan.Sharded && part.Example != nil {
-			resource := s.resourceOf(part)
-			planned[resource] = v1alpha1.RingResource{GroupResource: v1alpha1.GroupResource(resource)}
+		if part.Place != plan.Sharded || part.Example == nil {
+			continue
+		}
+		main := v1alpha1.GroupResource(s.resourceOf(part))
+		if !slices.ContainsFunc(resources, func(r v1alpha1.RingResource) bool { return r.GroupResource == main }) {
+			resources = append(resources, v1alpha1.RingResource{GroupResource: main})
 		}
 	}
-	return slices.SortedFunc(maps.Values(planned), func(a, b v1alpha1.RingResource) int {
-		return strings.Compare(a.Group+"/"+a.Resource, b.Group+"/"+b.Resource)
-	})
+	return resources
 }
