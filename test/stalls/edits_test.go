@@ -25,6 +25,7 @@ import (
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/test/testenv"
+	"pkg/shard"
 )
 
 var _ = Describe("A ring whose main resource is mistyped and corrected", func() {
@@ -77,7 +78,7 @@ func (w *world) parent(made *atomic.Int64) func(ctrl.Manager) error {
 			secret, children := &corev1.Secret{}, &corev1.ConfigMapList{}
 			if err := errors.Join(
 				mgr.GetClient().Get(ctx, req.NamespacedName, secret),
-				mgr.GetClient().List(ctx, children, client.InNamespace(req.Namespace), client.MatchingLabels{"parent": req.Name}),
+				mgr.GetClient().List(ctx, children, client.InNamespace(req.Namespace), client.MatchingLabels{"parent": req.Name}, shard.ThisShard),
 			); err != nil {
 				return ctrl.Result{}, err
 			}
