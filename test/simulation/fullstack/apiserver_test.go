@@ -162,7 +162,8 @@ func (a *apiServer) serve(k key, req *http.Request, body []byte) *http.Response 
 	if obj.GetResourceVersion() != old.GetResourceVersion() || cmp.Or(obj.GetUID(), old.GetUID()) != old.GetUID() {
 		return conflict
 	}
-	if strings.HasSuffix(req.URL.Path, "/status") {
+	// Conditions are applied. The merge patch is the heartbeat, which goes on while the ring is at rest.
+	if strings.HasSuffix(req.URL.Path, "/status") && req.Header.Get("Content-Type") != "application/merge-patch+json" {
 		a.statusWrites++
 		// Ready is another field manager's, which here is the schedule.
 		applied, _, _ := unstructured.NestedSlice(obj.Object, "status", "conditions")
