@@ -106,6 +106,10 @@ func opaque(watches *valve, listed func(*http.Request)) func(*replica) {
 			answer(w, got.Code, hide(got.Body.Bytes()))
 			return
 		}
+		if r.URL.Query().Has("sendInitialEvents") {
+			http.Error(w, "this server streams no lists", http.StatusUnprocessableEntity)
+			return
+		}
 		r.Header.Set("Accept", runtime.ContentTypeJSON)
 		var partial []byte
 		apiServer.ServeHTTP(filtered{watches.delaying(w), func(data []byte) []byte {
