@@ -1,5 +1,5 @@
 processor:
-  ignoreTypes: ["List$"]
+  ignoreTypes: ["List$", "RingAssignment", "ShardAssignment"]
   ignoreFields: ["TypeMeta$"]
 render:
   kubernetesVersion: "1.34"

@@ -78,6 +78,6 @@ sharder-rbac: controller-gen
 
 .PHONY: api-docs
 api-docs: crd-ref-docs
-	"$(CRD_REF_DOCS)" --log-level=error --config=hack/api-docs.yaml --source-path=api --renderer=markdown --output-path=docs/api.md
+	"$(CRD_REF_DOCS)" --log-level=error --config=hack/api-docs.yaml --source-path=api --renderer=markdown --templates-dir=hack/api-docs --output-path=docs/api.md
 
 test: promtool

@@ -12,7 +12,12 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 120
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        # The minimum, and the three newest. setup-envtest takes the latest patch of each.
+        target: [kubernetes-1.31.0, kubernetes-1.36.0, kubernetes-1.37.0, kubernetes-1.38.0, controller-runtime]
     steps:
     - uses: actions/checkout@v4
       with:
@@ -21,4 +26,4 @@ jobs:
       with:
         go-version-file: go.mod
         cache-dependency-path: "**/go.sum"
-    - run: make test-versions
+    - run: make test-${{ matrix.target }}

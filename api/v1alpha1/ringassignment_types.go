@@ -65,11 +65,11 @@ type ShardAssignment struct {
 	Incoming string `json:"incoming,omitempty"`
 }
 
-// The rule on cache stops a sharder from before that field, which would drop it under working shards.
+// An object can have another partition in each mode, so the rule on cache keeps two shards from working on it.
 
 // RingAssignmentSpec is the table of a ring. It repeats the ring's layout, so that a shard never
 // pairs one ring's table with another's partition count.
-// +kubebuilder:validation:XValidation:rule="(has(self.cache) && self.cache == 'Whole') == (has(oldSelf.cache) && oldSelf.cache == 'Whole') || !has(self.shards) || !has(oldSelf.shards) || self.shards.all(s, !has(s.granted) && !has(s.releasing)) || oldSelf.shards.all(s, !has(s.granted) && !has(s.releasing))",fieldPath=".cache",message="cannot change while a shard has partitions; if the sharder is too old to know this field, upgrade it, or delete this RingAssignment to go on with Share"
+// +kubebuilder:validation:XValidation:rule="(has(self.cache) && self.cache == 'Whole') == (has(oldSelf.cache) && oldSelf.cache == 'Whole') || !has(self.shards) || !has(oldSelf.shards) || self.shards.all(s, !has(s.granted) && !has(s.releasing)) || oldSelf.shards.all(s, !has(s.granted) && !has(s.releasing))",fieldPath=".cache",message="cannot change while a shard has partitions"
 type RingAssignmentSpec struct {
 	// ringUID is the UID of the ControllerRing that this table belongs to.
 	// +kubebuilder:validation:Type=string

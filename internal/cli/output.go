@@ -40,7 +40,7 @@ func (f *format) Set(text string) error {
 	}
 }
 
-// document is the result of a command. Its JSON form is public: see docs/cli.md.
+// document is the result of a command. Its JSON form is public: see docs/reference.md.
 type document interface {
 	render(*terminal.Page)
 }

@@ -30,10 +30,10 @@ func TestDocsListEachReasonOnce(t *testing.T) {
 		}
 		return slices.Sorted(slices.Values(found))
 	}
-	page, source := read("docs/conditions.md")+"\n## ", read("internal/webhook/*.go", "internal/sharder/decide/*.go")
+	page, source := read("docs/troubleshooting.md")+"\n## ", read("internal/webhook/*.go", "internal/sharder/decide/*.go")
 	conditions := find(`\tCondition\w+ = "(\w+)"`, read("api/v1alpha1/*.go"))
-	if sections := find(`\n## (\w+)`, page); len(conditions) == 0 || !slices.Equal(sections, conditions) {
-		t.Fatalf("the page has the conditions %v, and the API %v", sections, conditions)
+	if len(conditions) == 0 {
+		t.Fatal("found no condition in the API")
 	}
 	for _, condition := range conditions {
 		var reasons []string
@@ -42,10 +42,14 @@ func TestDocsListEachReasonOnce(t *testing.T) {
 			reasons = append(reasons, find(`\bReason(\w+)`, regexp.MustCompile(`Reason\w+ += "`).ReplaceAllString(block, "Reason"))...)
 		}
 		reasons = slices.Compact(slices.Sorted(slices.Values(reasons)))
+		sections := find(`(?s)\n## `+condition+`\n(.*?)\n## `, page)
+		if len(sections) != 1 {
+			t.Fatalf("docs/troubleshooting.md has %d sections on %s", len(sections), condition)
+		}
 		// A row counts only if its last cell says what to do.
-		rows := find("(?m)^\\| `(\\w+)`[^|]*\\|.*\\| [^|]+ \\|$", find(`(?s)\n## `+condition+`\n(.*?)\n## `, page)[0])
+		rows := find("(?m)^\\| `(\\w+)`[^|]*\\|.*\\| [^|]+ \\|$", sections[0])
 		if len(reasons) == 0 || !slices.Equal(rows, reasons) {
-			t.Errorf("%s has the reasons\n%v, but docs/conditions.md lists\n%v", condition, reasons, rows)
+			t.Errorf("%s has the reasons\n%v, but docs/troubleshooting.md lists\n%v", condition, reasons, rows)
 		}
 	}
 }

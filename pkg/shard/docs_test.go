@@ -17,10 +17,8 @@ func TestDocsQuoteCodeThatCompiles(t *testing.T) {
 		return string(text)
 	}
 	for page, source := range map[string]string{
-		"docs/adoption.md":    read("pkg/shard/example_test.go") + read("pkg/shard/clientgo/example_test.go"),
-		"docs/fan-out.md":     read("test/fanout/fanout.go"),
-		"docs/namespaces.md":  read("pkg/shard/example_test.go"),
-		"docs/local-state.md": read("pkg/shard/example_test.go"),
+		"docs/adoption.md": read("pkg/shard/example_test.go") + read("pkg/shard/clientgo/example_test.go") + read("test/fanout/fanout.go"),
+		"docs/safety.md":   read("pkg/shard/example_test.go"),
 	} {
 		quotes := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read(page), -1)
 		if len(quotes) == 0 {

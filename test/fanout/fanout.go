@@ -1,4 +1,4 @@
-// Package fanout is the example that docs/fan-out.md quotes. ServiceAccounts and Ingresses both refer
+// Package fanout is the example that docs/adoption.md quotes. ServiceAccounts and Ingresses both refer
 // to Secrets by name, and each is stamped with the versions of the Secrets that it refers to.
 package fanout
 

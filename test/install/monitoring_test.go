@@ -255,9 +255,9 @@ var _ = Describe("The running binaries", Ordered, ContinueOnFailure, func() {
 		expectData(ctx, input, dashboardQueries(), true)
 	})
 
-	It("export the metrics that docs/monitoring.md lists, and no others", func() {
+	It("export the metrics that docs/reference.md lists, and no others", func() {
 		var documented []string
-		for _, row := range regexp.MustCompile("(?m)^\\| `(ringshard_\\w+)`").FindAllSubmatch(read("docs/monitoring.md"), -1) {
+		for _, row := range regexp.MustCompile("(?m)^\\| `(ringshard_\\w+)`").FindAllSubmatch(read("docs/reference.md"), -1) {
 			documented = append(documented, string(row[1]))
 		}
 		ours := slices.DeleteFunc(slices.Collect(maps.Keys(exported)), func(name string) bool { return !strings.HasPrefix(name, "ringshard_") })

@@ -145,7 +145,7 @@ var (
 )
 
 // chooseFaults gives a schedule some of the faults, so that rare ones meet more often than if each
-// schedule had them all. It leaves out only the cases that docs/protocol.md lists as limits.
+// schedule had them all. It leaves out only the cases that docs/internals/protocol.md lists as limits.
 func (w *world) chooseFaults() {
 	w.drift, w.lossRate = w.chance(0.7), pick(w, 0, 0.02, 0.1, 0.3)
 	w.stepSizes = pick(w, nil, []int{0, 1, 3}, []int{2})

@@ -189,9 +189,7 @@ spec:
             type: object
             x-kubernetes-validations:
             - fieldPath: .cache
-              message: cannot change while a shard has partitions; if the sharder
-                is too old to know this field, upgrade it, or delete this RingAssignment
-                to go on with Share
+              message: cannot change while a shard has partitions
               rule: (has(self.cache) && self.cache == 'Whole') == (has(oldSelf.cache)
                 && oldSelf.cache == 'Whole') || !has(self.shards) || !has(oldSelf.shards)
                 || self.shards.all(s, !has(s.granted) && !has(s.releasing)) || oldSelf.shards.all(s,

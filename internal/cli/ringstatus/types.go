@@ -1,5 +1,5 @@
 // Package ringstatus turns what was read of a ring into what `ringshard status` shows. It does no I/O.
-// The JSON names are a public format, which docs/cli.md specifies.
+// The JSON names are a public format, which docs/reference.md specifies.
 package ringstatus
 
 import (

@@ -1,5 +1,5 @@
 // Package protocol holds the stored formats of the hand-over, which shards, the sharder and the CLI
-// must agree on: a shard's Lease, the report on it, and the table. docs/protocol.md specifies them.
+// must agree on: a shard's Lease, the report on it, and the table. docs/internals/protocol.md specifies them.
 package protocol
 
 import (

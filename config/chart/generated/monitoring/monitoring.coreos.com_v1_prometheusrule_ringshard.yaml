@@ -106,6 +106,7 @@ spec:
         severity: critical
     - alert: RingshardNoPlanner
       annotations:
+        runbook_url: https://github.com/ringshard/ringshard/blob/main/docs/troubleshooting.md#ringshardnoplanner
         summary: No shard of the embedded ring {{ $labels.ring }} works or writes
           its table. Their logs say what they wait for.
       expr: max by (namespace, ring) (ringshard_shard_planning) == 0
