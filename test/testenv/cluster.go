@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -74,6 +75,9 @@ func Start(configure ...func(*envtest.Environment)) (_ *Cluster, err error) {
 	}}
 	// Without this, an open watch holds up the API server's exit for a minute.
 	c.Env.ControlPlane.GetAPIServer().Configure().Set("shutdown-watch-termination-grace-period", "1s")
+	// The API server would look for its address on the default route, and exit if there is none. It takes
+	// a loopback address only if it keeps no endpoints of the Service "kubernetes", which nothing here uses.
+	c.Env.ControlPlane.GetAPIServer().Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
 	for _, f := range configure {
 		f(c.Env)
 	}
@@ -85,8 +89,10 @@ func Start(configure ...func(*envtest.Environment)) (_ *Cluster, err error) {
 			err = errors.Join(err, c.Stop())
 		}
 	}()
-	if c.Config, err = c.Env.Start(); err != nil {
-		return nil, fmt.Errorf("starting the control plane (`make setup-envtest` installs it): %w", err)
+	if c.Config, err = c.Env.Start(); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("the control plane is missing, so run `make setup-envtest`: %w", err)
+	} else if err != nil {
+		return nil, fmt.Errorf("starting the control plane (KUBEBUILDER_ATTACH_CONTROL_PLANE_OUTPUT=true shows its log): %w", err)
 	}
 	if c.Client, err = client.NewWithWatch(c.Config, client.Options{Scheme: c.Env.Scheme}); err != nil {
 		return nil, err
