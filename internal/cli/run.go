@@ -30,15 +30,18 @@ func (a *app) runCommand() *cobra.Command {
 	utilruntime.Must(probes.Value.Set(runProbeAddress))
 
 	cmd := &cobra.Command{
-		Use:   "run --ring RING [flags] -- PROGRAM [ARGUMENT...]",
+		Use:   "run --ring RING --never-deletes-unlisted [flags] -- PROGRAM [ARGUMENT...]",
 		Short: "Run an unmodified controller as a shard (Linux only)",
 		Long: `Join a ring, and keep a program running on exactly the partitions that this shard holds.
+
+A program that deletes what it does not see listed, such as DNS records or database users, cannot
+be sharded this way: each shard would delete what belongs to the others.
 
 The label selector for those partitions replaces {selector} in the program's arguments and
 environment, and is in RINGSHARD_SELECTOR. When the partitions change, the program is restarted.
 With no partitions, it does not run. Its own leader election must be off, and the ring must say
-cache: Share.`,
-		Example: `  {ringshard} run --ring flux -- kustomize-controller --watch-label-selector={selector}`,
+cache: Share. With --leader-lease, the shards and an unsharded replica exclude each other.`,
+		Example: `  {ringshard} run --ring flux --never-deletes-unlisted -- kustomize-controller --watch-label-selector={selector}`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			opts.Command = args
 			return a.run(cmd, opts, servers)
@@ -48,6 +51,8 @@ cache: Share.`,
 	// All that follows the program is the program's, even without "--".
 	flags.SetInterspersed(false)
 	flags.StringVar(&opts.Ring, "ring", "", "Name of the ControllerRing to join.")
+	flags.BoolVar(&opts.NeverDeletesUnlisted, "never-deletes-unlisted", false, "Required. Confirms that the program never deletes something because no listed object accounts for it.")
+	flags.StringVar(&opts.LeaderLease, "leader-lease", "", "The program's leader Lease, as [NAMESPACE/]NAME, which the shards then hold together. The default namespace is the ring's leaseNamespace.")
 	flags.StringVar(&opts.Name, "shard-name", "", "Name of this shard, unique in the ring. The default is the host name.")
 	flags.Func("shard-weight", membership.WeightUsage, func(text string) (err error) {
 		opts.Weight, err = membership.ParseWeight(text)

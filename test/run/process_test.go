@@ -62,8 +62,18 @@ var _ = Describe("the supervisor", func() {
 		Entry(nil, 126, "permission denied", "--", "./suite_test.go"),
 		Entry(nil, 1, "no program to run", "--"),
 		Entry(nil, 1, "--ring is empty", "--ring=", "--lease-duration=1h", "true"),
+		Entry(nil, 1, "say so with --never-deletes-unlisted", "--never-deletes-unlisted=false", "true"),
+		Entry(nil, 1, "write NAME or NAMESPACE/NAME", "--leader-lease=a/b/c", "true"),
+		Entry(nil, 1, "write NAME or NAMESPACE/NAME", "--leader-lease=a/", "true"),
 		Entry(nil, 1, "--restart-delay -1s is out of range", "--restart-delay=-1s", "true"),
 	)
+
+	It("does not take it for granted that the program never deletes what it does not see listed", func() {
+		shard := must(cluster.Run(testenv.Binary("ringshard"), "run", "--ring=any", "true"))
+		DeferCleanup(shard.Kill)
+		Expect(exitCode(shard)).To(Equal(1))
+		Expect(shard.Output()).To(ContainSubstring("--never-deletes-unlisted"))
+	})
 
 	It("passes on the selector, the output and the exit status, and leaves the ring with its child", func() {
 		r := newRing("status", 3)

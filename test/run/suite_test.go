@@ -93,7 +93,7 @@ func (r ring) ready() bool {
 // flags returns those of a shard. Later flags override them.
 func (r ring) flags(name string) []string {
 	return []string{
-		"run", "--ring=" + string(r), "--shard-name=" + name, "--kubeconfig=" + cluster.Kubeconfig,
+		"run", "--ring=" + string(r), "--never-deletes-unlisted", "--shard-name=" + name, "--kubeconfig=" + cluster.Kubeconfig,
 		"--as=system:serviceaccount:" + example + ":" + example,
 		"--lease-duration=4s", "--restart-delay=100ms", "--health-probe-bind-address=0",
 	}

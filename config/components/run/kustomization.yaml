@@ -1,6 +1,7 @@
 # Makes shards of an existing Deployment with `ringshard run`, and rebuilds no image. The kustomization
 # that uses it must set a namespace, and have one Deployment, with its ServiceAccount. The first
-# container's command is replaced: add --ring and the program yourself, as config/examples/reloader does.
+# container's command is replaced: add --ring, --never-deletes-unlisted and the program yourself, as
+# config/examples/reloader does.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:

@@ -47,6 +47,9 @@ func Run(ctx context.Context, config *rest.Config, opts Options, servers manager
 	if w.member, err = membership.New(config, opts.Options, w, servers.Logger); err != nil {
 		return 0, err
 	}
+	if w.lock, err = newLock(opts, w.member); err != nil {
+		return 0, err
+	}
 	mgr, err := manager.New(config, servers)
 	if err != nil {
 		return 0, err
@@ -65,6 +68,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options, servers manager
 	var goroutines sync.WaitGroup
 	var serveErr error
 	goroutines.Go(func() { child.ReapOrphans(running) })
+	goroutines.Go(func() { w.lock.hold(running) })
 	goroutines.Go(func() { w.supervise(running) })
 	goroutines.Go(func() {
 		defer leave()

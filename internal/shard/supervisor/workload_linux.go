@@ -24,6 +24,7 @@ type workload struct {
 	opts   Options
 	log    logr.Logger
 	member *membership.Member
+	lock   *lock
 	// staying ends when the shard begins to leave the ring.
 	staying context.Context
 	leave   context.CancelFunc
@@ -41,12 +42,13 @@ type workload struct {
 	failure   error
 }
 
-func (w *workload) Ready() error { return nil }
+func (w *workload) Ready() error { return w.lock.waiting() }
 
 // Progress asks for no steps, since each would restart the child.
 func (w *workload) Progress() membership.Progress { return membership.Progress{} }
 
 func (w *workload) Assign(grant membership.Grant) {
+	w.lock.see(grant)
 	w.change(func() { w.policy.Assign(grant.Partitions, grant.Fenced) })
 }
 

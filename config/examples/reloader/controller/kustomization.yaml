@@ -11,6 +11,7 @@ replicas:
 patches:
 - patch: |-
     - {op: add, path: /spec/template/spec/containers/0/command/2, value: --ring=reloader}
+    - {op: add, path: /spec/template/spec/containers/0/command/2, value: --never-deletes-unlisted}
     - {op: add, path: /spec/template/spec/containers/0/command/-, value: /app}
     - {op: add, path: /spec/template/spec/containers/0/args/-, value: "--resource-label-selector={selector}"}
   target:
