@@ -41,6 +41,8 @@ func (w *world) awaitCount(r resource, count int) {
 }
 
 var _ = Describe("An operator that copies its object's labels", func() {
+	BeforeEach(needControllers)
+
 	It("gets one pod, with a gap in the ring's chain or without, and keeps it as an orphan", func() {
 		all := append(everyProgram(controlling(secrets, deployments, pods)), everyProgram(controlling(secrets, deployments, replicaSets, pods))[1:]...)
 		applyRings(all...)

@@ -48,6 +48,7 @@ func failure(reason string, words ...string) OmegaMatcher {
 
 var _ = Describe("The sharder", func() {
 	It("leaves the EndpointSlice of a Service that is not selected alone", func() {
+		needControllers()
 		selected := controlling(services, endpointSlices)
 		selected.ObjectSelector = &metav1.LabelSelector{MatchLabels: map[string]string{"in": "yes"}}
 		all := []*world{newWorld(unsharded), newWorld(unaware, selected)}

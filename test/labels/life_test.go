@@ -41,6 +41,7 @@ func randomResources(random *rand.Rand) []v1alpha1.RingResource {
 
 var _ = Describe("A ring over a random part of the chains of Deployments, StatefulSets, Jobs and Services", func() {
 	It("creates, deletes and rolls no pod in its whole life, and at rest nothing is written", func() {
+		needControllers()
 		var all []*world
 		randoms, replicas := map[*world]*rand.Rand{}, map[*world]*running{}
 		for i := range uint64(*rings) {

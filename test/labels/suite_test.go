@@ -26,6 +26,8 @@ var (
 	api               client.Client
 	sharder           *testenv.Manager
 	sharderKubeconfig string
+	// noControllers is why Kubernetes' own controllers do not run, or nil.
+	noControllers error
 )
 
 func TestLabels(t *testing.T) {
@@ -36,10 +38,6 @@ func TestLabels(t *testing.T) {
 }
 
 var _ = BeforeSuite(func() {
-	controllerManager := filepath.Join(testenv.Assets(), "kube-controller-manager")
-	if _, err := os.Stat(controllerManager); err != nil {
-		Skip("put a kube-controller-manager beside kube-apiserver, as `make setup-envtest` does with micromamba: " + err.Error())
-	}
 	logf.SetLogger(GinkgoLogr)
 	var err error
 	cluster, err = testenv.Start()
@@ -47,11 +45,14 @@ var _ = BeforeSuite(func() {
 	DeferCleanup(cluster.Stop)
 	api = cluster.Client
 
-	controllers, err := cluster.Run(controllerManager, "--kubeconfig="+cluster.Kubeconfig, "--leader-elect=false", "--secure-port=0",
-		"--kube-api-qps=500", "--kube-api-burst=500",
-		"--controllers=deployment,replicaset,statefulset,job,endpoint,endpointslice,garbagecollector")
-	Expect(err).NotTo(HaveOccurred())
-	DeferCleanup(controllers.Kill)
+	controllerManager := filepath.Join(testenv.Assets(), "kube-controller-manager")
+	if _, noControllers = os.Stat(controllerManager); noControllers == nil {
+		controllers, err := cluster.Run(controllerManager, "--kubeconfig="+cluster.Kubeconfig, "--leader-elect=false", "--secure-port=0",
+			"--kube-api-qps=500", "--kube-api-burst=500",
+			"--controllers=deployment,replicaset,statefulset,job,endpoint,endpointslice,garbagecollector")
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(controllers.Kill)
+	}
 
 	create(&rbacv1.ClusterRole{
 		ObjectMeta: metav1.ObjectMeta{Name: "rings", Labels: map[string]string{v1alpha1.LabelAggregateToSharder: "true"}},
@@ -65,6 +66,12 @@ var _ = BeforeSuite(func() {
 	startSharder()
 	DeferCleanup(func() { sharder.Kill() })
 })
+
+func needControllers() {
+	if noControllers != nil {
+		Skip("put a kube-controller-manager beside kube-apiserver, as `make setup-envtest` does with micromamba: "+noControllers.Error(), 1)
+	}
+}
 
 func startSharder() {
 	GinkgoHelper()
