@@ -24,6 +24,8 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/ringshard/ringshard/test/testenv"
 )
 
 // looper is a reconciler that starts a loop for each Secret that is not switched off, and remembers that.
@@ -140,6 +142,18 @@ var _ = Describe("An operator with background work", func() {
 		Eventually(loops.counts).Should(oneForEach(all))
 		Consistently(loops.counts).Should(oneForEach(all))
 		Expect(a.exits.all()).To(BeEmpty())
+	}))
+
+	Describe("does not stand still for the whole drain timeout when it is offered a move", inBothModes(func(m mode) {
+		It("but declines", func() {
+			d := deploy(m)
+			all, loops := d.secrets(), newTally()
+			a := d.pod("a", looping(loops, onOwnContext), drainTimeout(5*time.Minute))
+			Eventually(loops.counts).Should(oneForEach(all))
+			d.pod("b", looping(loops, onOwnContext))
+			Eventually(func() (pinning, error) { return d.pinning("a") }).Should(HaveField("Pins", ContainSubstring("background work")))
+			Expect(a.exits.all()).To(BeEmpty())
+		})
 	}))
 
 	for _, way := range []struct {
@@ -274,6 +288,11 @@ var _ = Describe("A pin", inBothModes(func(m mode) {
 		d.pod("b", setup)
 		d.settlesUnpinned()
 		d.reconciledByHolders(all)
+		d.journal.awaitRest()
+		By("moving on from a shard whose first event came from a reconcile")
+		d.pod("c", setup)
+		Eventually(func() (testenv.Shares, error) { return cluster.Settled(ctx, d.name, "a", "b", "c") }).Should(HaveLen(3))
+		Expect(d.pinning("b")).To(BeZero())
 		d.journal.awaitRest()
 		Expect(outcomes.all()).To(HaveEach(Succeed()))
 		Expect(a.exits.all()).To(BeEmpty())
