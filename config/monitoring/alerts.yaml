@@ -93,7 +93,7 @@ spec:
       # Where all shards are embedded, no sharder is missed.
       expr: >-
         absent(leader_election_master_status{name="ringshard-sharder"} == 1)
-        and on () (absent(ringshard_shard_planning) or count(ringshard_shard_partitions_held unless ringshard_shard_planning))
+        and (absent(ringshard_shard_planning) or count(ringshard_shard_partitions_held unless ringshard_shard_planning))
       for: 5m
       labels:
         severity: critical

@@ -124,8 +124,15 @@ func (s *Shard) sort(c *controller) bool {
 	if c.example, c.kind = c.part.Example, c.part.Kind; c.example != nil {
 		c.resource, c.listed = s.resourceOf(c.part), s.listed(c.part)
 	}
+<<<<<<< HEAD
 	// Nobody can add a resource to an embedded ring, so there is nothing to wait for.
 	sharded := c.part.Place == plan.Sharded && (c.listed || !s.identity.Embedded())
+=======
+	if s.identity.Embedded() && c.part.Place == plan.Sharded && !c.listed {
+		c.part.Place = plan.Leader // It came after the spec, which nobody can edit.
+	}
+	sharded := c.part.Place == plan.Sharded
+>>>>>>> embedded
 	s.mu.Lock()
 	if sharded {
 		s.controllers = append(s.controllers, c)
