@@ -103,10 +103,10 @@ func PartOf(r manager.Runnable, mgr manager.Manager) (*Part, error) {
 	case !p.Controller:
 		p.Place, p.Why = Leader, "it needs leader election"
 	case p.Example == nil:
-		p.Place, p.Why, p.Advice = Leader, "it has no For, so its requests may be for anything", "Make it with shard.For."
+		p.Place, p.Why, p.Advice = Leader, "it has no For, so its requests may be for anything", "Give its kind with shard.For or QueueOptions.Kind."
 	case p.Kind == definitions:
 		p.Place, p.Why = Leader, "a controller of CustomResourceDefinitions often starts others, which then exist only where it runs"
-		p.Advice = setting(p, Everywhere) + ", if that is all that it does."
+		p.Advice = setting(Everywhere, p.Name) + ", if that is all that it does."
 	default:
 		p.Place, p.Why = Sharded, "it shares no memory that can be seen"
 	}

@@ -5,11 +5,9 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"text/tabwriter"
-	"unsafe"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -32,74 +30,6 @@ func Make(added []manager.Runnable, mgr manager.Manager, settings Settings) (pla
 	}
 	plan.couple(reachOf(plan))
 	return plan, settings.check(plan)
-}
-
-// couple takes the controllers to the leader that depend on another part.
-func (plan Plan) couple(reaches map[*Part]reach) {
-	users, everywhere := map[unsafe.Pointer][]*Part{}, map[unsafe.Pointer]bool{}
-	for _, p := range plan {
-		for at, m := range reaches[p] {
-			if p.Place != Everywhere {
-				users[at] = append(users[at], p)
-			}
-			everywhere[at] = everywhere[at] || p.fills || p.Place == Everywhere && m.channel
-		}
-	}
-	runnable := slices.IndexFunc(plan, func(p *Part) bool { return p.Place == Leader && !p.Controller })
-	for _, p := range plan {
-		if p.Place != Sharded || p.Fixed {
-			continue
-		}
-		var ties []tie
-		for at, m := range reaches[p] {
-			if other := keeperOf(at, p, users[at], reaches); other != nil && !everywhere[at] {
-				ties = append(ties, tie{other, m.where, reaches[other][at].own && !m.own, m.own && !reaches[other][at].own})
-			}
-		}
-		// What feeds a channel is mostly a closure.
-		if runnable >= 0 && len(ties) == 0 && slices.ContainsFunc(p.channels, func(c reflect.Value) bool { return !everywhere[c.UnsafePointer()] }) {
-			p.Place, p.Why = Leader, fmt.Sprintf("it has a channel as a source, which %s may feed", plan[runnable].Name)
-			p.Advice = fmt.Sprintf("%s,%s=everywhere if it does, and else the first alone.", setting(p, Sharded), plan[runnable].Name)
-		}
-		if len(ties) > 0 {
-			slices.MinFunc(ties, tie.compare).keep(p)
-		}
-	}
-}
-
-// keeperOf returns another part that uses the memory, the one whose own it is if there is such, or nil.
-func keeperOf(at unsafe.Pointer, p *Part, users []*Part, reaches map[*Part]reach) (other *Part) {
-	for _, user := range users {
-		if user != p && (other == nil || reaches[user][at].own && !reaches[other][at].own) {
-			other = user
-		}
-	}
-	return other
-}
-
-// tie is memory that a controller shares with another part. At most one of them has it as its own.
-type tie struct {
-	other        *Part
-	where        string
-	theirs, ours bool
-}
-
-// compare puts first the tie that says most.
-func (t tie) compare(u tie) int {
-	rank := func(t tie) int { return slices.Index([]bool{t.theirs, t.ours, true}, true) }
-	return cmp.Or(cmp.Compare(rank(t), rank(u)), cmp.Compare(t.other.Name, u.other.Name), cmp.Compare(t.where, u.where))
-}
-
-func (t tie) keep(p *Part) {
-	p.Place, p.Why = Leader, fmt.Sprintf("it shares %s with %s", t.where, t.other.Name)
-	switch {
-	case t.theirs, !t.other.Controller:
-		p.Advice = fmt.Sprintf("%s, if %s only keeps that up to date.", setting(t.other, Everywhere), t.other.Name)
-	case t.ours:
-		p.Advice = fmt.Sprintf("%s divides the others, if it only keeps that up to date.", setting(p, Everywhere))
-	default:
-		p.Advice = fmt.Sprintf("%s, if it needs nothing that another part puts there. Otherwise run that part everywhere.", setting(p, Sharded))
-	}
 }
 
 // Kinds returns those that a ring must list.

@@ -93,6 +93,42 @@ func (r *registry) sweep(context.Context) error {
 	return nil
 }
 
+// accounts is a value that no part has as its own.
+type accounts struct {
+	mu      sync.Mutex
+	entries map[string]string
+}
+
+func (a *accounts) Put(name, entry string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.entries[name] = entry
+}
+
+func (a *accounts) Get(name string) string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.entries[name]
+}
+
+// withAccounts has two controllers that fill what two others read, and a context that gives three of them everything.
+func withAccounts(p *program) {
+	type getter interface{ Get(string) string }
+	type everything struct {
+		aside    *sync.Map
+		accounts *accounts
+	}
+	type both struct {
+		*everything
+		getter
+	}
+	all := &everything{new(sync.Map), &accounts{}}
+	p.controller("reader", holding[getter](all.accounts))
+	p.controller("second", holding(all))
+	p.controller("first", holding(all))
+	p.controller("nosy", holding(both{all, all.accounts}))
+}
+
 type feeder struct {
 	holder[chan event.GenericEvent]
 	everywhere bool
@@ -144,7 +180,7 @@ func TestPlaces(t *testing.T) {
 				prometheus.NewCounterVec(prometheus.CounterOpts{Name: "c"}, nil), p.Elected(), new(sync.Once), new(atomic.Int64), map[string]string{},
 			}
 		})},
-		"a lock":      {want: together, setUp: both(func(*program) *sync.Mutex { return new(sync.Mutex) }), says: []string{"it shares plan.holder.has with b"}},
+		"a lock":      {want: together, setUp: both(func(*program) *sync.Mutex { return new(sync.Mutex) }), says: []string{"it shares plan.holder.has with b", "a=sharded, if none of them needs"}},
 		"a sync.Map":  {want: together, setUp: both(func(*program) map[string]*sync.Map { return map[string]*sync.Map{"": {}} })},
 		"a channel":   {want: together, setUp: both(func(*program) chan int { return make(chan int) })},
 		"a pointer":   {want: together, setUp: both(func(*program) *atomic.Pointer[string] { return new(atomic.Pointer[string]) })},
@@ -159,6 +195,14 @@ func TestPlaces(t *testing.T) {
 		"what the plan suggests": {setUp: withRegistry, settings: " Keeper = Everywhere,\r\n", want: "keeper=everywhere user=sharded alone=sharded"},
 		"one by name":            {setUp: withRegistry, settings: "user=sharded", want: "keeper=leader user=sharded alone=sharded"},
 		"the rest":               {setUp: withRegistry, settings: "alone=leader,*=sharded", want: "keeper=sharded user=sharded alone=leader"},
+		"what two fill for others": {setUp: withAccounts, want: "reader=leader second=leader first=leader nosy=leader", says: []string{
+			"reader  leader  it shares plan.accounts.mu with first, second. To divide: RINGSHARD_CONTROLLERS=first=everywhere,second=everywhere, if",
+			"first   leader  it shares plan.accounts.mu with nosy, reader. To divide: RINGSHARD_CONTROLLERS=first=everywhere,second=everywhere divides",
+		}},
+		"one of them everywhere": {setUp: withAccounts, settings: "first=everywhere", want: "reader=leader second=leader first=everywhere nosy=leader",
+			says: []string{"RINGSHARD_CONTROLLERS=second=everywhere"}},
+		"both of them everywhere": {setUp: withAccounts, settings: "first=everywhere,second=everywhere",
+			want: "reader=sharded second=everywhere first=everywhere nosy=sharded"},
 		"a runnable": {want: "a=leader holder=leader", setUp: func(p *program) {
 			r := &registry{}
 			p.controller("a", r)

@@ -34,8 +34,8 @@ func ParseSettings(text string) (Settings, error) {
 	return settings, nil
 }
 
-func setting(p *Part, place Place) string {
-	return fmt.Sprintf("%s=%s=%s", Variable, strings.ToLower(p.Name), place)
+func setting(place Place, names ...string) string {
+	return fmt.Sprintf("%s=%s=%s", Variable, strings.ToLower(strings.Join(names, "="+string(place)+",")), place)
 }
 
 // Apply places a part that the settings name. "*" stands for every controller that needs a leader and could run there.
@@ -48,7 +48,7 @@ func (s Settings) Apply(p *Part) error {
 	case place == "":
 		return nil
 	case place == Sharded && p.Example == nil:
-		return fmt.Errorf("%s: %q cannot be sharded, since it is not a controller with a For: make it with shard.For, or place it on the leader or everywhere", Variable, p.Name)
+		return fmt.Errorf("%s: %q cannot be sharded, since it is not a controller with a For: give its kind with shard.For or QueueOptions.Kind, or place it on the leader or everywhere", Variable, p.Name)
 	}
 	p.Place, p.Fixed, p.Why, p.Advice, p.fills = place, true, Variable+" says so", "", place == Everywhere
 	return nil

@@ -3,6 +3,7 @@ package plan
 import (
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,7 +19,12 @@ type memory struct {
 	channel bool
 	// own says that it is in the very value that the manager runs, or in what only wraps that.
 	own bool
+	// narrowed says that the part has it through an interface that leaves methods out, as a reader would.
+	narrowed bool
 }
+
+// claim is higher for a part that is more likely to be what fills the memory.
+func (m memory) claim() int { return slices.Index([]bool{m.narrowed && !m.own, !m.own, true}, true) }
 
 // reach is the memory that one part can get to, by address.
 type reach map[unsafe.Pointer]memory
@@ -142,6 +148,7 @@ func (w *walk) value(v reflect.Value, where string, own bool) {
 		}
 	case reflect.Interface:
 		w.value(v.Elem(), where, own)
+		w.narrow(v)
 	case reflect.Pointer, reflect.Map:
 		if v.IsNil() || w.visited[visit{v.UnsafePointer(), v.Type()}] {
 			return
@@ -165,6 +172,20 @@ func (w *walk) value(v reflect.Value, where string, own bool) {
 	case reflect.Struct:
 		w.fields(v, where, own)
 	default:
+	}
+}
+
+// narrow marks the memory of a struct that the interface shows only a part of.
+func (w *walk) narrow(iface reflect.Value) {
+	v, methods := iface.Elem(), iface.Type().NumMethod()
+	if v.Kind() != reflect.Pointer || v.Elem().Kind() != reflect.Struct || methods == 0 || methods >= v.Type().NumMethod() {
+		return
+	}
+	for _, f := range v.Elem().Fields() {
+		if m, ok := w.found[f.Addr().UnsafePointer()]; ok && isShared(f.Type()) {
+			m.narrowed = true
+			w.found[f.Addr().UnsafePointer()] = m
+		}
 	}
 }
 
