@@ -71,7 +71,9 @@ func (plan Plan) Report() string {
 	const longest = 3900
 	var text strings.Builder
 	rank := func(p *Part) int { return slices.Index([]Place{Leader, Everywhere, Sharded}, p.Place) }
-	for i, p := range slices.SortedStableFunc(slices.Values(plan), func(a, b *Part) int { return cmp.Compare(rank(a), rank(b)) }) {
+	// A program may add its parts in a map's order, and its shards must still report the same.
+	order := func(a, b *Part) int { return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.line(), b.line())) }
+	for i, p := range slices.SortedFunc(slices.Values(plan), order) {
 		if text.Len()+len(p.line()) > longest {
 			fmt.Fprintf(&text, "%d more\t\tsee the shard's log\n", len(plan)-i)
 			break

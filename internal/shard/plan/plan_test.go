@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -329,5 +330,18 @@ func BenchmarkPlanOf200(b *testing.B) {
 		if _, err := p.plan(""); err != nil {
 			b.Fatal(err)
 		}
+	}
+}
+
+func TestReportsTheSameInAnyOrder(t *testing.T) {
+	p := newProgram(t)
+	withAccounts(p)
+	p.controller("a", holding(0))
+	p.controller("b", holding(0))
+	forwards, err1 := p.plan("")
+	slices.Reverse(p.added)
+	backwards, err2 := p.plan("")
+	if err := errors.Join(err1, err2); err != nil || forwards.Report() != backwards.Report() {
+		t.Errorf("%v:\n%s\n\n%s", err, forwards.Report(), backwards.Report())
 	}
 }
