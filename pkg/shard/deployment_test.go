@@ -121,7 +121,7 @@ func (d *deployment) onSecrets(then behaviour) func(*testShard) error {
 func (d *deployment) reconciledAll(all []*corev1.Secret) {
 	GinkgoHelper()
 	for _, secret := range all {
-		Eventually(d.journal.of).WithArguments(secret).ShouldNot(BeEmpty())
+		Eventually(d.journal.of).WithArguments(secret).Should(ContainElement(HaveField("Running", false)))
 	}
 	d.journal.awaitRest()
 }

@@ -80,7 +80,7 @@ func (p *pod) kill() {
 
 // The timing of a deployment's pods.
 const (
-	podLease = 4 * time.Second
+	podLease = 8 * time.Second
 	podDrain = time.Second
 )
 
@@ -95,7 +95,7 @@ func (d *deployment) pod(name string, setup func(*testShard) error, adjust ...fu
 		s.LeaseDuration, s.DrainTimeout = podLease, podDrain
 		s.manager.LeaderElection, s.manager.LeaderElectionReleaseOnCancel = true, true
 		s.manager.LeaderElectionNamespace, s.manager.LeaderElectionID = d.name, "leader"
-		s.manager.LeaseDuration, s.manager.RenewDeadline, s.manager.RetryPeriod = new(podLease), new(podLease*5/8), new(podLease/16)
+		s.manager.LeaseDuration, s.manager.RenewDeadline, s.manager.RetryPeriod = new(podLease), new(podLease*5/8), new(podLease/32)
 	}}, adjust...)...)
 	if first && d.mode == unsharded {
 		Eventually(p.first.Elected()).Should(BeClosed())

@@ -111,6 +111,7 @@ func (b *barrier) readPresent(ctx context.Context) bool {
 	_ = RetryDelays().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		b.present, err = b.Tap.present(ctx, limit)
 		b.Failing(err)
+		limit = 1 // The objects may be too large to come in time.
 		return err == nil || apierrors.IsNotFound(err) || b.passed(), nil
 	})
 	b.Failing(nil) // The informer's own requests say whether that lasts.
