@@ -19,8 +19,10 @@ import (
 )
 
 const (
-	// LabelEmbedded names the ring on the Lease of an embedded shard, and LabelTable on the Lease that has the table.
-	LabelEmbedded, LabelTable = "ringshard.dev/embedded", "ringshard.dev/table"
+	// LabelEmbedded names the ring on the Lease of an embedded shard.
+	LabelEmbedded = "ringshard.dev/embedded"
+	// LabelTable names it on the Lease that has the table.
+	LabelTable = "ringshard.dev/table"
 	// TableSuffix makes the name of that Lease from the ring's.
 	TableSuffix = ".ringshard-table"
 	// MaxEmbedded is the most shards of an embedded ring. Each hears every renewal, so the cost grows with the square.

@@ -102,7 +102,7 @@ func (r *Ring) keptForReplacements(now time.Time, members []planner.Member) (kep
 		}
 	}
 	short := a.usual - a.size
-	for i := len(a.vacancies) - 1; i >= 0; i-- {
+	for i := range slices.Backward(a.vacancies) {
 		if v := &a.vacancies[i]; short > 0 && !r.alarm.Reached(now, v.until) {
 			kept, short = kept.Union(v.partitions), short-1
 		} else {
