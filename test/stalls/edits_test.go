@@ -24,8 +24,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/pkg/shard"
 	"github.com/ringshard/ringshard/test/testenv"
-	"pkg/shard"
 )
 
 var _ = Describe("A ring whose main resource is mistyped and corrected", func() {
