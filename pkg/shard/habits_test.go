@@ -207,7 +207,7 @@ var _ = Describe("An operator that", func() {
 			}
 			return errors.Join(
 				d.onSecrets(nil)(s),
-				s.Manager.Add(manager.RunnableFunc(func(ctx context.Context) error { return count(ctx, "runnable") })),
+				s.Add(manager.RunnableFunc(func(ctx context.Context) error { return count(ctx, "runnable") })),
 				ctrl.NewControllerManagedBy(s.Manager).For(&corev1.ServiceAccount{}).Complete(reconcile.Func(
 					func(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) { return done(count(ctx, "controller")) })),
 			)

@@ -43,7 +43,7 @@ var _ = Describe("A rollout", func() {
 				}
 				return ctrl.Result{RequeueAfter: time.Millisecond}, nil
 			})(s),
-			s.Manager.Add(manager.RunnableFunc(func(ctx context.Context) error {
+			s.Add(manager.RunnableFunc(func(ctx context.Context) error {
 				defer d.journal.begin(callTo(s.Name(), singleton))()
 				<-ctx.Done()
 				return nil

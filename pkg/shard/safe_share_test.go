@@ -254,7 +254,7 @@ var _ = Describe("A share", func() {
 		}, viaProxy)
 		d.reconciledAll(all)
 		Expect(gets.all()).To(HaveEach(MatchError(apierrors.IsNotFound, "IsNotFound")))
-		Expect(len(requests.all())).To(BeZero())
+		Expect(requests.all()).To(BeEmpty())
 	}))
 
 	// Only shard a caches ConfigMaps, so that the metric for them is its own.

@@ -373,11 +373,11 @@ var _ = Describe("A stock manager", func() {
 			}
 		})
 		d.reconciledAll(all)
-		Expect(len(caches.all())).To(Equal(1), "calls of NewCache")
-		Expect(len(clients.all())).To(Equal(1), "calls of NewClient")
+		Expect(caches.all()).To(HaveLen(1), "calls of NewCache")
+		Expect(clients.all()).To(HaveLen(1), "calls of NewClient")
 		if d.mode != inShare {
-			Expect(a.GetCache() == caches.all()[0]).To(BeTrue(), "GetCache returned a %T", a.GetCache())
-			Expect(a.GetClient() == clients.all()[0]).To(BeTrue(), "GetClient returned a %T", a.GetClient())
+			Expect(a.GetCache()).To(BeIdenticalTo(caches.all()[0]), "GetCache returned a %T", a.GetCache())
+			Expect(a.GetClient()).To(BeIdenticalTo(clients.all()[0]), "GetClient returned a %T", a.GetClient())
 		}
 	}))
 

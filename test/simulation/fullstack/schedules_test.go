@@ -168,8 +168,8 @@ func TestEachCauseIsNamed(t *testing.T) {
 	}
 }
 
-// Partitions do not wait for an informer that is new, since nobody can read from it yet.
-func TestCacheThatDoesNotStartIsNamed(t *testing.T) {
+// The shards restart for the other mode, also one whose cache is stuck.
+func TestChangeOfModeGetsPastAStuckCache(t *testing.T) {
 	for _, how := range []impairment{hungWatches, slowLists} {
 		for from, to := range map[v1alpha1.Cache]v1alpha1.Cache{v1alpha1.CacheShare: v1alpha1.CacheWhole, v1alpha1.CacheWhole: v1alpha1.CacheShare} {
 			t.Run(string(how)+" for "+string(to), func(t *testing.T) {
@@ -181,10 +181,11 @@ func TestCacheThatDoesNotStartIsNamed(t *testing.T) {
 					w.shards[0].impair(how, 2*longestSilence)
 					w.lasts(2 * longestSilence)
 					w.edit(func(spec *v1alpha1.ControllerRingSpec) { spec.Cache = to })
-					if w.runFor(2 * lease); w.serving().Reason != "CacheStuck" || !strings.Contains(w.serving().Message, "shard-0") {
-						w.fail("Serving is %+v", w.serving())
-					}
+					w.runFor(2 * lease)
 					w.comeToRest()
+					if ring, _ := w.ring(); ring.Status.Cache != to {
+						w.fail("the mode is still %s", ring.Status.Cache)
+					}
 				}).mustPass(t)
 			})
 		}
