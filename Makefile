@@ -36,7 +36,7 @@ tested = $(shell go list $(PACKAGES))
 
 .PHONY: test-long test-rest
 test-long:
-	$(if $(filter %/$(LONG_SUITE),$(tested)),"$(GINKGO)" $(RACE) --procs=$(SUITES_AT_ONCE) --vet=off --no-color --timeout=25m ./$(LONG_SUITE))
+	$(if $(filter %/$(LONG_SUITE),$(tested)),"$(GINKGO)" $(RACE) --procs=$(SUITES_AT_ONCE) --vet=off --no-color --output-interceptor-mode=none --timeout=25m ./$(LONG_SUITE))
 test-rest:
 	$(if $(filter-out %/$(LONG_SUITE),$(tested)),go test $(RACE) -p=$(SUITES_AT_ONCE) -vet=off -count=1 -timeout=20m $(filter-out %/$(LONG_SUITE),$(tested)))
 

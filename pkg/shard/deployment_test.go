@@ -106,7 +106,7 @@ func (d *deployment) onSecrets(then behaviour) func(*testShard) error {
 	return func(s *testShard) error {
 		r := reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 			defer GinkgoRecover()
-			defer s.ring.journal.begin(call{Shard: s.Name(), Object: idOf(&corev1.Secret{}, req.NamespacedName)})()
+			defer s.ring().journal.begin(call{Shard: s.Name(), Object: idOf(&corev1.Secret{}, req.NamespacedName)})()
 			if then == nil {
 				return ctrl.Result{}, nil
 			}

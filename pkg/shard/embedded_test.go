@@ -85,7 +85,7 @@ var _ = Describe("An embedded ring", func() {
 		}).WithPolling(200 * time.Millisecond).Should(Succeed())
 	}
 	readiness := func(s *testShard) func() error {
-		return (&testShard{probes: s.probes, ring: &testRing{name: protocol.RingName(leaderID)}}).ready
+		return (&testShard{probes: s.probes, ring: func() *testRing { return &testRing{name: protocol.RingName(leaderID)} }}).ready
 	}
 	// member is the Lease of a shard that has no process.
 	member := func(name string, report protocol.Report) *coordinationv1.Lease {

@@ -40,7 +40,7 @@ func (r *testRing) partitionsOf(req *http.Request) (selected partition.Set) {
 // cached returns the names of the shard's own objects, without making it cache any other.
 func cached(s *testShard, list client.ObjectList) func() ([]string, error) {
 	return func() (names []string, err error) {
-		err = s.GetClient().List(ctx, list, shard.ThisShard, client.InNamespace(s.ring.name))
+		err = s.GetClient().List(ctx, list, shard.ThisShard, client.InNamespace(s.ring().name))
 		switch list := list.(type) {
 		case *corev1.SecretList:
 			for _, item := range list.Items {

@@ -47,7 +47,7 @@ type tenantRecorder struct {
 }
 
 func (r tenantRecorder) Reconcile(_ context.Context, secret *corev1.Secret) (ctrl.Result, error) {
-	r.shard.ring.journal.begin(callTo(r.shard.Name(), secret))()
+	r.shard.ring().journal.begin(callTo(r.shard.Name(), secret))()
 	return ctrl.Result{}, nil
 }
 

@@ -31,7 +31,8 @@ import (
 type testShard struct {
 	manager.Manager
 	name string
-	ring *testRing
+	// ring is a function so that the plan, which reads what a reconciler can reach, sees nothing of the other processes.
+	ring func() *testRing
 	// probes is the address of its readiness check.
 	probes string
 	cancel context.CancelFunc
@@ -78,7 +79,7 @@ func (r *testRing) prepare(name string, setup func(*testShard) error, adjust ...
 	for _, f := range adjust {
 		f(&settings)
 	}
-	s := &testShard{name: name, ring: r, probes: probes, done: make(chan struct{})}
+	s := &testShard{name: name, ring: func() *testRing { return r }, probes: probes, done: make(chan struct{})}
 	if settings.plain {
 		s.Manager, err = ctrl.NewManager(settings.config, settings.manager)
 	} else {
@@ -109,7 +110,7 @@ func (s *testShard) holdsAny(all []*corev1.Secret) bool {
 }
 
 func (s *testShard) ready() error {
-	resp, err := http.Get("http://" + s.probes + "/readyz/shard-" + s.ring.name)
+	resp, err := http.Get("http://" + s.probes + "/readyz/shard-" + s.ring().name)
 	if err != nil {
 		return err
 	}
@@ -137,7 +138,7 @@ func (r *testRing) start(name string, setup func(*testShard) error, adjust ...fu
 
 // forget stops expecting the shard in the table.
 func (s *testShard) forget() {
-	s.ring.shards = slices.DeleteFunc(s.ring.shards, func(other *testShard) bool { return other == s })
+	s.ring().shards = slices.DeleteFunc(s.ring().shards, func(other *testShard) bool { return other == s })
 }
 
 func (s *testShard) stop() {
@@ -179,7 +180,7 @@ func (r *recorder) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result
 	if client.IgnoreNotFound(err) != nil {
 		return ctrl.Result{}, err
 	}
-	defer r.shard.ring.journal.begin(call{Shard: r.shard.Name(), Object: idOf(r.kind, req.NamespacedName), Gone: apierrors.IsNotFound(err)})()
+	defer r.shard.ring().journal.begin(call{Shard: r.shard.Name(), Object: idOf(r.kind, req.NamespacedName), Gone: apierrors.IsNotFound(err)})()
 	if r.then == nil {
 		return ctrl.Result{}, nil
 	}
