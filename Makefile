@@ -29,6 +29,10 @@ build: ## Build every binary into bin/.
 test: build setup-envtest ## Run the unit and envtest suites of PACKAGES with the race detector, or without if RACE is empty.
 	$(if $(RACE),CGO_ENABLED=1) go test $(RACE) -p=$(SUITES_AT_ONCE) -vet=off -count=1 -timeout=20m $(PACKAGES)
 
+.PHONY: test-packed
+test-packed: ## Run the conformance suite with every shard's cache packed.
+	RINGSHARD_PACK=true $(MAKE) test PACKAGES=./test/conformance
+
 .PHONY: manifests
 manifests: crds ## Generate the CRDs, the sharder's RBAC, the API reference and the chart's objects.
 

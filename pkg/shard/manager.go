@@ -12,6 +12,7 @@ import (
 
 	"github.com/ringshard/ringshard/internal/shard/election"
 	"github.com/ringshard/ringshard/internal/shard/hidelabel"
+	"github.com/ringshard/ringshard/internal/shard/packed"
 	"github.com/ringshard/ringshard/internal/shard/plan"
 	"github.com/ringshard/ringshard/internal/shard/printring"
 	"github.com/ringshard/ringshard/internal/shard/sharded"
@@ -56,6 +57,9 @@ func NewManager(config *rest.Config, options manager.Options, opts Options) (*Ma
 	}
 	if err != nil {
 		return nil, err
+	}
+	if opts.Pack && !opts.PrintRing {
+		packed.Use(&options)
 	}
 	m := &Manager{name: identity.Name, planned: identity.Ring != ""}
 	switch {

@@ -43,6 +43,10 @@ type Options struct {
 	// "clustercache=everywhere,machine=sharded". The third place is "leader", and "*" stands for the other controllers.
 	Controllers string
 
+	// Pack (RINGSHARD_PACK) keeps the objects of the manager's cache compressed, which saves most of their
+	// memory and costs some CPU. It works in any ring, and with none.
+	Pack bool
+
 	// PrintRing (RINGSHARD_PRINT_RING) makes the manager's Start write the ControllerRing and the RBAC
 	// that its controllers need to standard output, and return without starting anything.
 	// RINGSHARD_PRINT_NAMESPACE and RINGSHARD_PRINT_SERVICE_ACCOUNT say whom the shards run as,
@@ -80,6 +84,7 @@ func (o *Options) fromEnvironment() error {
 		fill(&o.LeaseDuration, "RINGSHARD_LEASE_DURATION", time.ParseDuration, "a duration with its unit, such as 15s"),
 		fill(&o.DrainTimeout, "RINGSHARD_DRAIN_TIMEOUT", time.ParseDuration, "a duration with its unit, such as 10s"),
 		fill(&o.Weight, "RINGSHARD_SHARD_WEIGHT", membership.ParseWeight, "a whole number from 1 to 10000"),
+		fill(&o.Pack, "RINGSHARD_PACK", strconv.ParseBool, "true or false"),
 		fill(&o.PrintRing, "RINGSHARD_PRINT_RING", strconv.ParseBool, "true or false"),
 	)
 }

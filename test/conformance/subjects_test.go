@@ -24,6 +24,7 @@ type subject struct {
 	ring *v1alpha1.ControllerRingSpec
 	// local says that the specs ask for no more than a shard's own objects, so that no type is widened.
 	local bool
+	pack  bool
 }
 
 // program is what a spec's operator brings to any subject.
@@ -39,12 +40,17 @@ type program struct {
 
 var subjects = []*subject{
 	{name: "controller-runtime"},
+	// RINGSHARD_PACK=true packs the shards too, as `make test-packed` does.
+	{name: "packed", pack: true},
 	{name: "whole", ring: &v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheWhole}},
 	{name: "share", ring: &v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheShare}, local: true},
 	{name: "widened", ring: &v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheShare}},
 }
 
 func (s *subject) newManager(p program) (manager.Manager, error) {
+	if s.pack {
+		return shard.NewManager(p.config, p.options, shard.Options{Pack: true})
+	}
 	if s.ring == nil {
 		return manager.New(p.config, p.options)
 	}

@@ -13,6 +13,8 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ringshard/ringshard/internal/shard/packed"
 )
 
 // Factory is the part of a cache that makes informers, for one namespace or for all.
@@ -60,6 +62,9 @@ func FactoriesOf(reader client.Reader) (found []Factory, err error) {
 // NamespacesOf returns the namespaces in which a cache watches a kind, with "" for all. It returns none for
 // a cache that cache.New did not make.
 func NamespacesOf(c cache.Cache, kind schema.GroupVersionKind) []string {
+	if p, ok := c.(packed.Cache); ok {
+		c = p.Cache
+	}
 	switch v, unknown := reflect.ValueOf(c), new(error); {
 	case is(v, "pkg/cache", "delegatingByGVKCache"):
 		if own, ok := (*field[map[schema.GroupVersionKind]cache.Cache](v, "caches", unknown))[kind]; ok {

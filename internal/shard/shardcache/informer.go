@@ -19,6 +19,7 @@ import (
 	"github.com/ringshard/ringshard/internal/kube/wakeup"
 	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/shard/informers"
+	"github.com/ringshard/ringshard/internal/shard/packed"
 )
 
 // informer is a toolscache.SharedIndexInformer of the wanted partitions. A stock one cannot be: its
@@ -66,7 +67,11 @@ func newInformer(c *Cache, made *informers.Informer, example runtime.Object, res
 	// Watch error handlers take a reflector, to name the type. This one is never run either.
 	i.reflector = toolscache.NewReflector(made.Tap, example, i.GetStore(), 0)
 	_ = i.SetWatchErrorHandlerWithContext(toolscache.DefaultWatchErrorHandler)
-	i.view = newView(i.SharedIndexInformer.GetStore(), func(n notification) {
+	stored := i.SharedIndexInformer.GetStore()
+	if s, ok := stored.(*packed.Store); ok { // The view tells objects apart by address, so it holds them packed.
+		stored, i.source.pack = s.Raw(), s.Pack
+	}
+	i.view = newView(stored, func(n notification) {
 		for _, l := range i.listeners {
 			l.push(n)
 		}
@@ -180,7 +185,7 @@ func (i *informer) AddEventHandlerWithOptions(
 ) (toolscache.ResourceEventHandlerRegistration, error) {
 	l := &listener{
 		latch:   newLatch("handler of " + i.synced.Load().name),
-		handler: h,
+		handler: unpacking{packed.Handler{Next: h}},
 		resync:  ptr.Deref(opts.ResyncPeriod, i.resync),
 		wake:    make(chan struct{}, 1),
 	}

@@ -6,8 +6,10 @@ import (
 	"time"
 
 	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/internal/kube/wakeup"
+	"github.com/ringshard/ringshard/internal/shard/packed"
 )
 
 // latch is a toolscache.DoneChecker.
@@ -26,6 +28,15 @@ func (l latch) Name() string                             { return l.name }
 func (l latch) Done() <-chan struct{}                    { return l.done }
 func (l latch) HasSynced() bool                          { return toolscache.IsDone(l) }
 func (l latch) HasSyncedChecker() toolscache.DoneChecker { return l }
+
+// unpacking gives a handler the objects that the view may hold packed.
+type unpacking struct{ packed.Handler }
+
+func (u unpacking) OnDrop(obj client.Object) {
+	if h, ok := u.Next.(DropHandler); ok {
+		h.OnDrop(packed.Unpack(obj))
+	}
+}
 
 // listener runs one handler on its own goroutine, so that a slow handler holds up neither the store
 // nor the others. It is also the handler's registration.

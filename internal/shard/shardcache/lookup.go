@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/internal/shard/informers"
+	"github.com/ringshard/ringshard/internal/shard/packed"
 )
 
 func (c *Cache) informersOf(key informers.Key) []*informer {
@@ -109,7 +110,7 @@ func (c *Cache) Fetch(ctx context.Context, key informers.Key, name client.Object
 		for _, found := range l.objects {
 			c.Hider.Forget(found.GetUID()) // No drop would ever free it.
 			if client.ObjectKeyFromObject(found) == name {
-				return found.Object, found.partition, nil
+				return packed.Unpack(found.Object), found.partition, nil
 			}
 		}
 	}

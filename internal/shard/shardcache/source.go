@@ -41,6 +41,8 @@ type source struct {
 	transform toolscache.TransformFunc
 	onError   func(context.Context, error)
 	hider     *hidelabel.Hider
+	// pack is nil unless the cache is packed.
+	pack func(client.Object) client.Object
 }
 
 type event struct {
@@ -87,7 +89,7 @@ func (s *source) probe(ctx context.Context) error {
 func (s *source) list(ctx context.Context, l *listing) error {
 	ctx = narrowed(ctx, s.only(l.partitions))
 	// One answer is quicker than a stream. But a transform may drop most of it, and it must not be in memory at once.
-	if s.transform != nil && l.pageSize == 0 {
+	if (s.transform != nil || s.pack != nil) && l.pageSize == 0 {
 		return s.stream(ctx, l)
 	}
 	return s.read(ctx, s.tap, l)
@@ -237,7 +239,7 @@ func (s *source) prepare(ctx context.Context, obj client.Object) (placed, bool) 
 	prepared := s.place(obj)
 	s.hider.Hide(obj)
 	if s.transform == nil {
-		return prepared, true
+		return s.packed(prepared), true
 	}
 	version := obj.GetResourceVersion()
 	item, err := s.transform(obj)
@@ -249,7 +251,14 @@ func (s *source) prepare(ctx context.Context, obj client.Object) (placed, bool) 
 	// A view goes by the resource version.
 	transformed.SetResourceVersion(version)
 	prepared.Object = transformed
-	return prepared, true
+	return s.packed(prepared), true
+}
+
+func (s *source) packed(obj placed) placed {
+	if s.pack != nil {
+		obj.Object = s.pack(obj.Object)
+	}
+	return obj
 }
 
 func asObject(item any) (client.Object, error) {
