@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,7 +38,7 @@ func (a *app) whereCommand() *cobra.Command {
 		}),
 	}
 	output.bind(cmd)
-	cmd.Flags().StringVar(&ring, "ring", "", "Look in this ring only.")
+	cmd.Flags().StringVar(&ring, "ring", "", "Look in this ring only. An embedded one can be given as NAMESPACE/NAME.")
 	utilruntime.Must(cmd.RegisterFlagCompletionFunc("ring", a.completing(completeRings)))
 	return cmd
 }
@@ -47,6 +48,7 @@ func (a *app) where(ctx context.Context, c *cluster, args []string, onlyRing str
 	if err != nil {
 		return nil, err
 	}
+	c.scoped = false // The namespace is the object's.
 	rings, err := c.rings(ctx, onlyRing)
 	if err != nil {
 		return nil, err
@@ -157,7 +159,7 @@ func describe(placed placement.Placement, reconciled schema.GroupResource, label
 		w.Problems = append(w.Problems, unlabelled)
 		w.Obstacles = append(w.Obstacles, ringstatus.Obstacle{Reason: ringstatus.NotLabelled, Message: "If this lasts, the ring's Ready condition says why."})
 	}
-	found, checked := status.Obstacles(w.Partition, reconciled.String())
+	found, checked := status.Obstacles(w.Partition, reconciled.String(), path.Join(root.Namespace, root.Name))
 	w.Obstacles, w.checked = append(w.Obstacles, found...), checked
 	if len(w.Obstacles) > 0 && status.Sharder.State == ringstatus.SharderDown {
 		w.Obstacles = append(w.Obstacles, ringstatus.Obstacle{Reason: ringstatus.NoSharder, Message: status.Sharder.Message})

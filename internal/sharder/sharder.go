@@ -4,6 +4,7 @@ package sharder
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -20,6 +21,7 @@ import (
 	"github.com/ringshard/ringshard/internal/kube/ringqueue"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/sharder/decide"
+	"github.com/ringshard/ringshard/internal/sharder/ringmetrics"
 	"github.com/ringshard/ringshard/internal/shardlease"
 	"github.com/ringshard/ringshard/internal/shardlease/liveness"
 )
@@ -42,10 +44,14 @@ func Add(mgr manager.Manager, api client.Client, leases *shardlease.Controller) 
 	if s.status, err = addStatusWriter(mgr, api); err != nil {
 		return err
 	}
+	if err := errors.Join(s.addOverlaps(mgr), addHeartbeat(mgr, api)); err != nil {
+		return err
+	}
 	return builder.ControllerManagedBy(mgr).Named("sharder").
 		WatchesRawSource(ringqueue.Watch(mgr.GetCache(), &v1alpha1.ControllerRing{}, s.onRing)).
 		WatchesRawSource(ringqueue.Watch(mgr.GetCache(), &v1alpha1.RingAssignment{}, s.onTable)).
 		WatchesRawSource(leases.Decisions()).
+		WatchesRawSource(&s.overlaps.changed).
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
 		Complete(s)
 }
@@ -55,6 +61,7 @@ type sharder struct {
 	leases   *shardlease.Controller
 	recorder events.EventRecorder
 	status   *statusWriter
+	overlaps *overlaps
 	// rings read their trackers, and so are used only within leases.With.
 	rings map[string]*decide.Ring
 }
@@ -112,24 +119,22 @@ func (s *sharder) Reconcile(ctx context.Context, req reconcile.Request) (reconci
 func (s *sharder) publish(ctx context.Context, name string, ring *v1alpha1.ControllerRing, d *decide.Decision) {
 	if ring == nil {
 		s.status.forget(name)
-		ringMetrics.forget(name)
+		s.overlaps.set(name, nil, "")
+		ringmetrics.Rings.Forget(name)
 		return
 	}
 	if d.Status != nil {
 		s.status.set(name, d.Status)
-		ringMetrics.set(name, d)
+		s.overlaps.set(name, ring, d.Status.Parts)
+		ringmetrics.Rings.Set(name, d)
 	}
 	for _, event := range d.Events {
-		kind := corev1.EventTypeNormal
-		if event.Warning() {
-			kind = corev1.EventTypeWarning
-		}
 		// Without the Lease, the recorder would fold the events of different shards into one.
 		lease := &corev1.ObjectReference{
 			APIVersion: coordinationv1.SchemeGroupVersion.String(), Kind: "Lease",
 			Namespace: event.Lease.Namespace, Name: event.Lease.Name, UID: event.Lease.UID,
 		}
-		s.recorder.Eventf(ring, lease, kind, string(event.Reason), "UpdateMembership", "%s", event.Message())
+		s.recorder.Eventf(ring, lease, event.Type(), string(event.Reason), "UpdateMembership", "%s", event.Message())
 		log.FromContext(ctx).Info("Membership changed", "reason", event.Reason, "shard", event.Shard)
 	}
 }

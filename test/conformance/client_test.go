@@ -20,6 +20,9 @@ var _ = describeSubjects("The client", func(s *subject) {
 		t.each(func(k *kind) {
 			k.Expect(k.get(k.cache, typed, "a")).To(Equal("a=1"))
 			k.Expect(k.get(k.cache, asUnstructured, "a")).To(Equal("a=1"))
+			// In Share the first list starts another watch.
+			k.Expect(k.list(k.cache, typed, client.InNamespace(k.namespace))).To(Equal("a=1"))
+			k.Expect(k.list(k.cache, asUnstructured, client.InNamespace(k.namespace))).To(Equal("a=1"))
 		})
 		t.link.withoutWatches(func() {
 			t.each(func(k *kind) {

@@ -27,7 +27,10 @@ import (
 	"github.com/ringshard/ringshard/test/testenv"
 )
 
-type rule struct{ Alert, Expr string }
+type rule struct {
+	Alert, Expr string
+	Annotations map[string]string
+}
 
 // alerts returns the shipped rules, and the same as a rule file.
 func alerts() (rules []rule, file []byte) {
@@ -73,6 +76,7 @@ func promtoolTest(ctx context.Context, tests []byte) {
 	GinkgoHelper()
 	dir := GinkgoT().TempDir()
 	_, rules := alerts()
+	rules = regexp.MustCompile(`"runbook_url":"[^"]*",`).ReplaceAll(rules, nil) // They have a spec of their own.
 	Expect(os.WriteFile(filepath.Join(dir, "rules.yaml"), rules, 0o600)).To(Succeed())
 	Expect(os.WriteFile(filepath.Join(dir, "tests.yaml"), tests, 0o600)).To(Succeed())
 	output, err := exec.CommandContext(ctx, testenv.Binary("promtool"), "test", "rules", filepath.Join(dir, "tests.yaml")).CombinedOutput()
@@ -156,7 +160,8 @@ var _ = Describe("The alerts", func() {
 		rules, _ := alerts()
 		for _, r := range slices.DeleteFunc(rules, func(r rule) bool { return r.Alert == "" }) {
 			Expect(string(read("test/install/testdata/alerts_test.yaml"))).To(ContainSubstring("- alertname: " + r.Alert + "\n"))
-			Expect(string(read("docs/monitoring.md"))).To(ContainSubstring("### " + r.Alert + "\n"))
+			Expect(string(read("docs/troubleshooting.md"))).To(ContainSubstring("### " + r.Alert + "\n"))
+			Expect(r.Annotations["runbook_url"]).To(HaveSuffix("/docs/troubleshooting.md#" + strings.ToLower(r.Alert)))
 		}
 	})
 
@@ -214,7 +219,11 @@ var _ = Describe("The running binaries", Ordered, ContinueOnFailure, func() {
 			g.Expect(ofSharder.Sum("ringshard_ring_workers", "ring="+checksums.Ring)).To(BeEquivalentTo(5))
 		}).Should(Succeed())
 
-		for pod, manager := range map[string]*testenv.Manager{"sharder": sharder, "shard": fleet.Shards["shard"]} {
+		embedded := &checksums.Fleet{Cluster: cluster, Kubeconfig: cluster.Kubeconfig, Namespace: "early", Embedded: true}
+		DeferCleanup(embedded.Kill)
+		Expect(embedded.Start(ctx, "shard")).To(Succeed())
+
+		for pod, manager := range map[string]*testenv.Manager{"sharder": sharder, "shard": fleet.Shards["shard"], "embedded": embedded.Shards["shard"]} {
 			metrics, err := manager.Metrics(ctx)
 			Expect(err).NotTo(HaveOccurred())
 			input = append(input, replay(pod, metrics)...)

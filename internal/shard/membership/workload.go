@@ -43,6 +43,8 @@ type Progress struct {
 	// Grant does not offer, and lists each until a Grant has left it out of Partitions. From then on it drains as
 	// any other. What is not listed after an Assign that ended its offer is still open.
 	Yielded partition.Set
+	// Declined are those of Grant.Offered that waiting will not make quiet. Their offers end early.
+	Declined partition.Set
 	// Quiet are those of Grant.Pinned whose cause has gone.
 	Quiet partition.Set
 	// Pins is for people, and under 1,000 bytes: a line for each cause of a pin, with its count, its place
@@ -60,6 +62,8 @@ type Progress struct {
 	// Load and Cached also go out with the next renewal. They are zero for a workload that cannot measure them.
 	Load   protocol.Load
 	Cached protocol.Cached
+	// Plan does too, cut to protocol.MaxPlan bytes.
+	Plan string
 }
 
 // Standby marks a reason for not working that is no fault, so that the process counts as ready.

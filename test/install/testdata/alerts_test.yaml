@@ -124,6 +124,20 @@ tests:
     - exp_labels: {ring: sick, pod: a, severity: critical}
       exp_annotations: {summary: A shard of ring sick holds partitions that it does not reconcile.}
 
+- name: a ring is deleted under its shards; one that is made again, or whose shards go too, is not that
+  interval: 1m
+  input_series:
+  - {series: 'ringshard_shard_ring_missing{ring="deleted",pod="a"}', values: 0 1x10}
+  - {series: 'ringshard_shard_ring_missing{ring="remade",pod="b"}', values: 0 1 1 0x10}
+  - {series: 'ringshard_shard_ring_missing{ring="uninstalled",pod="c"}', values: 0 1 stale}
+  alert_rule_test:
+  - {alertname: RingshardRingMissing, eval_time: 2m}
+  - alertname: RingshardRingMissing
+    eval_time: 5m
+    exp_alerts:
+    - exp_labels: {ring: deleted, severity: critical}
+      exp_annotations: {summary: "Shards run for ring deleted, which does not exist, so they reconcile nothing."}
+
 - name: a leader goes and nobody follows
   interval: 1m
   input_series:
@@ -134,6 +148,27 @@ tests:
   - {alertname: RingshardNoLeader, eval_time: 14m}
   - alertname: RingshardNoLeader
     eval_time: 17m
+    exp_alerts:
+    - exp_labels: {severity: critical}
+      exp_annotations: {summary: "No sharder leads, or none is scraped. A shard that fails now is not replaced."}
+
+- name: two tenants embed a ring of one name, and one of them has no planner
+  interval: 1m
+  input_series:
+  - {series: 'ringshard_shard_planning{namespace="well",ring="r",pod="a"}', values: 1x30}
+  - {series: 'ringshard_shard_planning{namespace="well",ring="r",pod="b"}', values: 0x30}
+  - {series: 'ringshard_shard_planning{namespace="sick",ring="r",pod="a"}', values: 0x30}
+  - {series: 'ringshard_shard_partitions_held{namespace="well",ring="r",pod="a"}', values: 0x30}
+  - {series: 'ringshard_shard_partitions_held{ring="installed",pod="c"}', values: _x15 0x15}
+  alert_rule_test:
+  - alertname: RingshardNoPlanner
+    eval_time: 11m
+    exp_alerts:
+    - exp_labels: {namespace: sick, ring: r, severity: critical}
+      exp_annotations: {summary: No shard of the embedded ring r works or writes its table. Their logs say what they wait for.}
+  - {alertname: RingshardNoLeader, eval_time: 14m}
+  - alertname: RingshardNoLeader
+    eval_time: 25m
     exp_alerts:
     - exp_labels: {severity: critical}
       exp_annotations: {summary: "No sharder leads, or none is scraped. A shard that fails now is not replaced."}
