@@ -27,14 +27,16 @@ import (
 // bench is one run. Its methods panic with a failure, which run turns into an error: no step of a
 // measurement can do anything else about one.
 type bench struct {
-	ctx       context.Context
-	cluster   *testenv.Cluster
-	repeats   int
-	only      *regexp.Regexp
-	out       string
-	profiling bool
-	began     time.Time
-	results   results
+	ctx        context.Context
+	cluster    *testenv.Cluster
+	repeats    int
+	only       *regexp.Regexp
+	out        string
+	profiling  bool
+	apps       []int
+	appUpdates int
+	began      time.Time
+	results    results
 	// secrets is how many the cluster has.
 	secrets   int
 	processes []*testenv.Manager
@@ -64,6 +66,8 @@ func main() {
 	asSubject.Bind(flag.CommandLine)
 	pflag.CommandLine.AddGoFlagSet(flag.CommandLine)
 	sizes := pflag.IntSlice("sizes", []int{10_000, 100_000}, "Numbers of Secrets, ascending. Some sections run only at the first, or the last.")
+	apps := pflag.IntSlice("apps", []int{2000, 20_000}, "Numbers of Apps in the packed sections, ascending.")
+	appUpdates := pflag.Int("app-updates", 36_000, "Updates in the section packed-alone. The default is an hour's, at 10 a second.")
 	repeats := pflag.Int("repeats", 3, "How often each figure is measured. The noisiest are three times as often.")
 	only := pflag.String("only", "", "Run only the sections whose name matches this regular expression.")
 	out := pflag.String("out", "bin/bench-results", "Directory for results.json, results.md and the plots.")
@@ -74,7 +78,7 @@ func main() {
 	if asSubject.Enabled {
 		err = subject.Run(&asSubject)
 	} else {
-		err = (&bench{repeats: *repeats, out: *out, profiling: *profiling, began: time.Now()}).run(*sizes, *only)
+		err = (&bench{repeats: *repeats, out: *out, profiling: *profiling, apps: *apps, appUpdates: *appUpdates, began: time.Now()}).run(*sizes, *only)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -89,6 +93,9 @@ func (b *bench) run(sizes []int, only string) (err error) {
 	}
 	if b.repeats < 1 || len(sizes) == 0 || sizes[0] < 1000 || !slices.IsSorted(sizes) {
 		return errors.New("--repeats must be at least 1, and --sizes must ascend from at least 1000")
+	}
+	if len(b.apps) == 0 || b.apps[0] < 100 || !slices.IsSorted(b.apps) {
+		return errors.New("--apps must ascend from at least 100")
 	}
 	if err := os.MkdirAll(b.out, 0o755); err != nil {
 		return err
@@ -137,6 +144,9 @@ func (b *bench) run(sizes []int, only string) (err error) {
 			b.section("whole-moves", seeded(b.wholeMoves))
 			b.section("label-all", seeded(b.labelAll))
 		}
+	}
+	if slices.ContainsFunc(packedSections, b.only.MatchString) {
+		b.packed(b.apps, b.appUpdates)
 	}
 	return nil
 }

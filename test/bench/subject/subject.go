@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -32,6 +33,7 @@ type Flags struct {
 	shard   shard.Options
 	wait    time.Duration
 	workers int
+	appsIn  string
 }
 
 // Bind adds the flags to fs.
@@ -42,6 +44,8 @@ func (f *Flags) Bind(fs *flag.FlagSet) {
 	fs.StringVar(&f.manager.HealthProbeBindAddress, "health-probe-bind-address", "0", "With --subject.")
 	fs.DurationVar(&f.wait, "wait", 0, "With --subject: each reconcile waits this long, and asks for another.")
 	fs.IntVar(&f.workers, "workers", 5, "With --subject: how many reconciles run at once.")
+	fs.StringVar(&f.appsIn, "apps-in", "", "With --subject: reconcile the Apps of this namespace, and no Secrets.")
+	fs.BoolVar(&f.shard.Pack, "pack", false, "With --subject: pack the cache.")
 	f.shard.BindFlags(fs)
 }
 
@@ -55,6 +59,9 @@ func Run(f *Flags) error {
 	f.manager.LeaderElection, f.manager.LeaderElectionReleaseOnCancel = true, true
 	// The Leases differ, so that a shard and the plain controller can be measured side by side.
 	f.manager.LeaderElectionID, f.manager.LeaderElectionNamespace = cmp.Or(f.shard.Ring, "unsharded"), corev1.NamespaceDefault
+	if f.appsIn != "" {
+		f.manager.LeaderElection, f.manager.Cache.DefaultNamespaces = f.shard.Ring != "", map[string]cache.Config{f.appsIn: {}}
+	}
 	// A change that was sent before this process started may still be its to see first.
 	record.since = time.Now().Add(-time.Minute)
 
@@ -62,9 +69,13 @@ func Run(f *Flags) error {
 	if err != nil {
 		return err
 	}
-	err = ctrl.NewControllerManagedBy(mgr).For(&corev1.Secret{}).Owns(&corev1.ConfigMap{}).
-		WithOptions(controller.Options{MaxConcurrentReconciles: f.workers}).
-		Complete(&reconciler{Client: mgr.GetClient(), record: record, wait: f.wait})
+	if f.appsIn != "" {
+		err = watchApps(mgr, record)
+	} else {
+		err = ctrl.NewControllerManagedBy(mgr).For(&corev1.Secret{}).Owns(&corev1.ConfigMap{}).
+			WithOptions(controller.Options{MaxConcurrentReconciles: f.workers}).
+			Complete(&reconciler{Client: mgr.GetClient(), record: record, wait: f.wait})
+	}
 	if err := errors.Join(err, mgr.AddReadyzCheck("ping", healthz.Ping)); err != nil {
 		return err
 	}
@@ -72,7 +83,7 @@ func Run(f *Flags) error {
 }
 
 func (f *Flags) newManager() (ctrl.Manager, error) {
-	if f.shard.Ring == "" {
+	if f.shard.Ring == "" && !f.shard.Pack {
 		return ctrl.NewManager(ctrl.GetConfigOrDie(), f.manager)
 	}
 	return shard.NewManager(ctrl.GetConfigOrDie(), f.manager, f.shard)
