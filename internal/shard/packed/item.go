@@ -19,7 +19,7 @@ type kind struct {
 	name         string
 	pointer      reflect.Type
 	codec        *codec
-	compressor   *compressor
+	compressor   compressor
 	recent       *recent
 	hits, misses prometheus.Counter
 }
@@ -31,6 +31,7 @@ type item struct {
 	kind                     *kind
 	namespace, name, version string
 	labels                   labelList
+	base                     *base
 	frame                    []byte
 }
 
@@ -76,11 +77,12 @@ func (k *kind) pack(given any) any {
 	if k.codec.write(&s.writer, reflect.ValueOf(obj).UnsafePointer()); s.refused {
 		return given
 	}
-	s.frame = k.compressor.compress(s.writer.bytes, s.frame)
+	b, frame := k.compressor.compress(s.writer.bytes, s.frame)
+	s.frame = frame
 	labels := obj.GetLabels()
 	i := &item{
 		kind: k, namespace: obj.GetNamespace(), name: obj.GetName(), version: obj.GetResourceVersion(),
-		labels: make(labelList, 0, len(labels)), frame: slices.Clone(s.frame),
+		labels: make(labelList, 0, len(labels)), base: b, frame: slices.Clone(frame),
 	}
 	for key, value := range labels {
 		i.labels = append(i.labels, unique.Make([2]string{key, value}))
@@ -98,7 +100,7 @@ func (i *item) unpack() client.Object {
 	k.misses.Inc()
 	s := scratches.Get().(*scratch)
 	defer scratches.Put(s)
-	s.reader = reader{bytes: k.compressor.expand(i.frame, s.reader.bytes)}
+	s.reader = reader{bytes: i.base.expand(i.frame, s.reader.bytes)}
 	obj := reflect.New(k.pointer.Elem())
 	k.codec.read(&s.reader, obj.UnsafePointer())
 	return k.recent.keep(i, decoded{obj.Interface().(client.Object), len(s.reader.bytes)})

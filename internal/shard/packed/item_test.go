@@ -110,7 +110,7 @@ func templated(template, n int) *corev1.ConfigMap {
 	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("object-", n)}, Data: map[string]string{"text": text}}
 }
 
-func TestObjectsOutliveTheGrowthOfTheDictionary(t *testing.T) {
+func TestObjectsOfOneTemplateShareTheirBytes(t *testing.T) {
 	const bound, writers, perWriter = 64 << 10, 4, 300
 	p := newPacker(bound)
 	k, items := p.kindOf(&corev1.ConfigMap{}), make([]*item, writers*perWriter)
@@ -144,7 +144,7 @@ func TestObjectsOutliveTheGrowthOfTheDictionary(t *testing.T) {
 	}
 }
 
-func TestAnObjectLargerThanTheWindowComesBack(t *testing.T) {
+func TestAnObjectLargerThanABaseComesBack(t *testing.T) {
 	p, data := newPacker(0), make([]byte, 3<<19)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	for n := range 20 {
@@ -152,7 +152,9 @@ func TestAnObjectLargerThanTheWindowComesBack(t *testing.T) {
 	}
 	large := templated(0, 0)
 	large.BinaryData = map[string][]byte{"a": data, "b": []byte(templated(1, 0).Data["text"])}
-	if !roundTrip(t, p, large) {
-		t.Error("it was not packed")
+	for range 3 { // It becomes a base.
+		if !roundTrip(t, p, large) {
+			t.Error("it was not packed")
+		}
 	}
 }

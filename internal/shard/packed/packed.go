@@ -54,7 +54,7 @@ type kindKey struct {
 	pointer reflect.Type
 }
 
-// kindOf gives the informers of several namespaces one dictionary.
+// kindOf gives the informers of several namespaces one compressor.
 func (p *packer) kindOf(example runtime.Object) *kind {
 	gvk, _ := apiutil.GVKForObject(example, p.scheme) // It only names the metrics.
 	key := kindKey{gvk.GroupKind().String(), reflect.TypeOf(example)}
@@ -62,7 +62,7 @@ func (p *packer) kindOf(example runtime.Object) *kind {
 	defer p.mu.Unlock()
 	if p.kinds[key] == nil {
 		p.kinds[key] = &kind{
-			name: key.name, pointer: key.pointer, codec: p.codecs.of(key.pointer.Elem(), false), compressor: newCompressor(), recent: p.recent,
+			name: key.name, pointer: key.pointer, codec: p.codecs.of(key.pointer.Elem(), false), recent: p.recent,
 			hits: reads.WithLabelValues(key.name, "hit"), misses: reads.WithLabelValues(key.name, "miss"),
 		}
 	}
