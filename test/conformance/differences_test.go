@@ -2,8 +2,8 @@ package conformance_test
 
 // A Whole ring has no entry: its cache and client are controller-runtime's.
 var (
-	share   = []string{"share", "widened"}
-	partial = []string{"share"}
+	share   = []string{"share", "widened", "packed"}
+	partial = []string{"share", "packed"}
 )
 
 // differences are all the ways in which a subject is known not to conform. Each is asserted, so one

@@ -40,19 +40,19 @@ type program struct {
 
 var subjects = []*subject{
 	{name: "controller-runtime"},
-	// RINGSHARD_PACK=true packs the shards too, as `make test-packed` does.
-	{name: "packed", pack: true},
 	{name: "whole", ring: &v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheWhole}},
 	{name: "share", ring: &v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheShare}, local: true},
 	{name: "widened", ring: &v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheShare}},
+	// This has both kinds of informer: the ring's, and stock ones outside it. `make test-packed` packs the other rings too.
+	{name: "packed", ring: &v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheShare}, local: true, pack: true},
 }
 
 func (s *subject) newManager(p program) (manager.Manager, error) {
-	if s.pack {
-		return shard.NewManager(p.config, p.options, shard.Options{Pack: true})
-	}
-	if s.ring == nil {
-		return manager.New(p.config, p.options)
+	if p.shard.Pack = p.shard.Pack || s.pack; s.ring == nil {
+		if !p.shard.Pack {
+			return manager.New(p.config, p.options)
+		}
+		p.shard.Ring = ""
 	}
 	return shard.NewManager(p.config, p.options, p.shard)
 }
