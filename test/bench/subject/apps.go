@@ -39,12 +39,12 @@ type AppList struct {
 
 // DeepCopyObject implements runtime.Object.
 func (a *App) DeepCopyObject() runtime.Object {
-	return &App{a.TypeMeta, *a.ObjectMeta.DeepCopy(), *a.Spec.DeepCopy()}
+	return &App{a.TypeMeta, *a.DeepCopy(), *a.Spec.DeepCopy()}
 }
 
 // DeepCopyObject implements runtime.Object.
 func (l *AppList) DeepCopyObject() runtime.Object {
-	copied := &AppList{l.TypeMeta, *l.ListMeta.DeepCopy(), slices.Clone(l.Items)}
+	copied := &AppList{l.TypeMeta, *l.DeepCopy(), slices.Clone(l.Items)}
 	for i := range l.Items {
 		copied.Items[i] = *l.Items[i].DeepCopyObject().(*App)
 	}
