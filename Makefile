@@ -40,6 +40,10 @@ test-long:
 test-rest:
 	$(if $(filter-out %/$(LONG_SUITE),$(tested)),go test $(RACE) -p=$(SUITES_AT_ONCE) -vet=off -count=1 -timeout=20m $(filter-out %/$(LONG_SUITE),$(tested)))
 
+.PHONY: test-packed
+test-packed: ## Run the conformance suite with every shard's cache packed.
+	RINGSHARD_PACK=true $(MAKE) test PACKAGES=./test/conformance
+
 .PHONY: manifests
 manifests: crds ## Generate the CRDs, the sharder's RBAC, the API reference and the chart's objects.
 

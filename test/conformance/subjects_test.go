@@ -24,6 +24,7 @@ type subject struct {
 	ring *v1alpha1.ControllerRingSpec
 	// local says that the specs ask for no more than a shard's own objects, so that no type is widened.
 	local bool
+	pack  bool
 }
 
 // program is what a spec's operator brings to any subject.
@@ -42,11 +43,16 @@ var subjects = []*subject{
 	{name: "whole", ring: &v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheWhole}},
 	{name: "share", ring: &v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheShare}, local: true},
 	{name: "widened", ring: &v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheShare}},
+	// This has both kinds of informer: the ring's, and stock ones outside it. `make test-packed` packs the other rings too.
+	{name: "packed", ring: &v1alpha1.ControllerRingSpec{Cache: v1alpha1.CacheShare}, local: true, pack: true},
 }
 
 func (s *subject) newManager(p program) (manager.Manager, error) {
-	if s.ring == nil {
-		return manager.New(p.config, p.options)
+	if p.shard.Pack = p.shard.Pack || s.pack; s.ring == nil {
+		if !p.shard.Pack {
+			return manager.New(p.config, p.options)
+		}
+		p.shard.Ring = ""
 	}
 	return shard.NewManager(p.config, p.options, p.shard)
 }
