@@ -88,7 +88,7 @@ var _ = Describe("A share", func() {
 			return done(nil)
 		}))
 		d.reconciledEverywhere(all)
-		d.reconcilesEach(all, func(secret *corev1.Secret) { touch(secret) })
+		d.reconcilesEach(all, func(secret *corev1.Secret) { touch(secret.DeepCopy()) })
 		d.journal.awaitRest()
 		Expect(distinct(&deleted)).To(BeEmpty())
 	}))

@@ -81,6 +81,8 @@ func (r *testRing) prepare(name string, setup func(*testShard) error, adjust ...
 	}
 	s := &testShard{name: name, ring: func() *testRing { return r }, probes: probes, done: make(chan struct{})}
 	if settings.plain {
+		// controller-runtime 0.24's priority queue can deadlock as it shuts down. A shard does not wait for that.
+		settings.manager.Controller.UsePriorityQueue = new(false)
 		s.Manager, err = ctrl.NewManager(settings.config, settings.manager)
 	} else {
 		s.Manager, err = shard.NewManager(settings.config, settings.manager, settings.Options)
