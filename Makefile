@@ -11,6 +11,8 @@ RACE ?= -race
 SUITES_AT_ONCE ?= 4
 # Its specs are spread over as many processes, each with its own API server.
 LONG_SUITE = pkg/shard
+# These share nothing between goroutines, and would only take ten times as long under the race detector.
+PURE_SUITES = internal/sharder/balance test/simulation
 
 .PHONY: all
 all: build
@@ -29,16 +31,20 @@ build: ## Build every binary into bin/.
 
 .PHONY: test
 test: build setup-envtest ginkgo ## Run the unit and envtest suites of PACKAGES with the race detector, or without if RACE is empty.
-	$(MAKE) --no-print-directory --keep-going -j2 test-long test-rest
+	$(MAKE) --no-print-directory --keep-going -j3 test-long test-pure test-rest
 
 test-long test-rest: export CGO_ENABLED = $(if $(RACE),1,0)
 tested = $(shell go list $(PACKAGES))
+pure = $(filter $(addprefix %/,$(PURE_SUITES)),$(tested))
+rest = $(filter-out $(addprefix %/,$(LONG_SUITE) $(PURE_SUITES)),$(tested))
 
-.PHONY: test-long test-rest
+.PHONY: test-long test-pure test-rest
 test-long:
 	$(if $(filter %/$(LONG_SUITE),$(tested)),"$(GINKGO)" $(RACE) --procs=$(SUITES_AT_ONCE) --vet=off --no-color --output-interceptor-mode=none --timeout=25m ./$(LONG_SUITE))
+test-pure:
+	$(if $(pure),go test -p=1 -vet=off -count=1 -timeout=20m $(pure))
 test-rest:
-	$(if $(filter-out %/$(LONG_SUITE),$(tested)),go test $(RACE) -p=$(SUITES_AT_ONCE) -vet=off -count=1 -timeout=20m $(filter-out %/$(LONG_SUITE),$(tested)))
+	$(if $(rest),go test $(RACE) -p=$(SUITES_AT_ONCE) -vet=off -count=1 -timeout=20m $(rest))
 
 .PHONY: test-packed
 test-packed: ## Run the conformance suite with every shard's cache packed.

@@ -7,7 +7,9 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/internal/ring/partition"
@@ -134,6 +136,11 @@ var _ = Describe("A ring under faults", func() {
 		expectShares([]*shard{a, b}, 0, 0)
 		Eventually(func() error { _, err := r.table(); return err }).Should(MatchError(ContainSubstring("not found")))
 		Eventually(r.metrics).ShouldNot(HaveKey(HavePrefix("ringshard_ring_")))
+		// A Lease that is replaced before the sharder has seen it end is waited out.
+		Eventually(func() bool {
+			lease, err := fetch(r.lease("b"))
+			return apierrors.IsNotFound(err) || err == nil && ptr.Deref(lease.Spec.HolderIdentity, "") == ""
+		}).Should(BeTrue())
 
 		r.spec.Partitions = 6
 		create(r.object())

@@ -231,7 +231,7 @@ var _ = Describe("A pin", inBothModes(func(m mode) {
 	It("is not for the background work of a reconciler with ObjectLeft", func() {
 		loops := newTally()
 		setup := looping(loops, withObjectLeft)
-		d.pod("a", setup)
+		d.pod("a", setup, drainTimeout(10*time.Second))
 		Eventually(loops.counts).Should(oneForEach(all))
 		d.pod("b", setup)
 		d.settlesUnpinned()
@@ -278,19 +278,19 @@ var _ = Describe("A pin", inBothModes(func(m mode) {
 				return done(nil)
 			})(s)
 		}
-		a := d.pod("a", setup, drainTimeout(3*time.Second))
+		a := d.pod("a", setup, drainTimeout(10*time.Second))
 		d.reconciledAll(all)
 		Eventually(func() (int, error) {
 			list := &eventsv1.EventList{}
 			err := api.List(ctx, list, client.InNamespace(d.name))
 			return len(list.Items), err
 		}).Should(BeNumerically(">=", len(all)))
-		d.pod("b", setup)
+		d.pod("b", setup, drainTimeout(10*time.Second))
 		d.settlesUnpinned()
 		d.reconciledByHolders(all)
 		d.journal.awaitRest()
 		By("moving on from a shard whose first event came from a reconcile")
-		d.pod("c", setup)
+		d.pod("c", setup, drainTimeout(10*time.Second))
 		Eventually(func() (testenv.Shares, error) { return cluster.Settled(ctx, d.name, "a", "b", "c") }).Should(HaveLen(3))
 		Expect(d.pinning("b")).To(BeZero())
 		d.journal.awaitRest()

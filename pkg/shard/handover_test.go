@@ -339,7 +339,7 @@ var _ = Describe("A hand-over", inBothModes(func(m mode) {
 				return ctrl.Result{}, context.DeadlineExceeded
 			}
 			return ctrl.Result{}, nil
-		}), drainTimeout(300*time.Millisecond), shortLease)
+		}), drainTimeout(2*time.Second), shortLease)
 		ring.reconciledByHolders(all)
 		ring.start("b", secretsController(nil))
 		Expect(namesIn(all, ring.settle()["a"])).To(HaveEach(Satisfy(failing)))

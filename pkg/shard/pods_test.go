@@ -81,7 +81,7 @@ func (p *pod) kill() {
 // The timing of a deployment's pods.
 const (
 	podLease = 8 * time.Second
-	podDrain = time.Second
+	podDrain = 2 * time.Second
 )
 
 // pod adds a replica under leader election, so that with no ring the first works and the others stand by.

@@ -24,10 +24,7 @@ func Find() Work {
 	return parse(profile.String())
 }
 
-var (
-	labelLine = regexp.MustCompile(`(?m)^# labels: .*"` + labelKey + `":"(\d+)"`)
-	frameLine = regexp.MustCompile(`(?m)^#\t0x\w+\t+(\S+)\+0x\w+\t+(.*):(\d+)$`)
-)
+var frameLine = regexp.MustCompile(`(?m)^#\t0x\w+\t+(\S+)\+0x\w+\t+(.*):(\d+)$`)
 
 type frame struct {
 	function, file string
@@ -37,8 +34,10 @@ type frame struct {
 func parse(profile string) Work {
 	w := Work{places: map[string]string{}}
 	for record := range strings.SplitSeq(profile, "\n\n") {
-		label := labelLine.FindStringSubmatch(record)
-		if label == nil || label[1] == Manager.name {
+		// An offer waits for this, and nearly all of a profile is the manager's. An expression would take long over that.
+		_, labelled, _ := strings.Cut(record, `"`+labelKey+`":"`)
+		mark, _, _ := strings.Cut(labelled, `"`)
+		if mark == "" || mark == Manager.name {
 			continue
 		}
 		var stack []frame
@@ -48,7 +47,7 @@ func parse(profile string) Work {
 		}
 		// The least, so that the answer does not change from call to call.
 		if place := placeOf(stack); place != "" {
-			w.places[label[1]] = min(place, cmp.Or(w.places[label[1]], place))
+			w.places[mark] = min(place, cmp.Or(w.places[mark], place))
 		}
 	}
 	return w

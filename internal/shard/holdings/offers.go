@@ -36,6 +36,12 @@ type offers struct {
 	stray Obstacle
 }
 
+// idleness is a time in which no reconcile runs in a partition.
+type idleness struct {
+	stay  *stay
+	begun uint64
+}
+
 // lingerTime is how long an offered partition stands still for its background work, which mostly ends at once or never.
 const lingerTime = time.Second
 
@@ -45,6 +51,7 @@ func (h *Holdings) examine(ctx context.Context) {
 	var (
 		again <-chan time.Time
 		delay time.Duration
+		clean = map[int]idleness{}
 	)
 	for {
 		select {
@@ -55,7 +62,7 @@ func (h *Holdings) examine(ctx context.Context) {
 		case <-again:
 			delay = min(2*delay, patient)
 		}
-		switch offered, pinned := h.look(); {
+		switch offered, pinned := h.look(clean); {
 		case offered:
 			again = time.After(delay)
 		case pinned:
@@ -67,14 +74,17 @@ func (h *Holdings) examine(ctx context.Context) {
 }
 
 // look yields the offered partitions that are quiet, and reports what is left to look at.
-func (h *Holdings) look() (offered, pinned bool) {
+//
+// clean has when each partition was last found without background work. Only a reconcile can change that, so a
+// process that takes longer over a look than an offer lasts still takes the next offer.
+func (h *Holdings) look(clean map[int]idleness) (offered, pinned bool) {
 	h.mu.Lock()
 	grant, sites, stray := h.grant, h.sites, h.offers.stray
 	asked := h.State().Offered.Union(grant.Pinned.Intersect(h.State().Open))
-	idle := map[int]uint64{}
+	idle := map[int]idleness{}
 	for p := range asked.All() {
 		if h.stays[p].running == 0 {
-			idle[p] = h.stays[p].begun
+			idle[p] = idleness{h.stays[p], h.stays[p].begun}
 		}
 	}
 	h.mu.Unlock()
@@ -88,16 +98,20 @@ func (h *Holdings) look() (offered, pinned bool) {
 	find := sync.OnceValue(background.Find)
 	var lingering partition.Set
 	for p := range asked.All() {
+		since, isIdle := idle[p]
 		switch _, found := obstacles[p]; {
 		case stray.What != "":
 			obstacles[p] = stray
 			lingering.Add(p)
+		case isIdle && clean[p] == since:
 		case !found && sites[p] != nil:
 			if place := find().Of(sites[p].mark); place != "" {
 				obstacles[p] = Obstacle{"background work that a reconcile started " + place, "it ends, or the reconciler has ObjectLeft"}
-				if _, wasIdle := idle[p]; wasIdle {
+				if isIdle {
 					lingering.Add(p)
 				}
+			} else if isIdle {
+				clean[p] = since
 			}
 		}
 	}
@@ -109,14 +123,14 @@ func (h *Holdings) look() (offered, pinned bool) {
 	for p := range h.grant.Offered.Union(h.grant.Pinned).Intersect(h.State().Kept).All() {
 		s := h.stays[p]
 		_, blocked := obstacles[p]
-		begun, wasIdle := idle[p]
+		since, wasIdle := idle[p]
 		switch {
 		case blocked, h.grant.Fenced:
 		case !h.grant.Offered.Has(p):
 			if asked.Has(p) {
 				h.offers.quiet.Add(p)
 			}
-		case s.phase == loading && h.sites[p] == nil, grant.Offered.Has(p) && wasIdle && s.running == 0 && s.begun == begun:
+		case s.phase == loading && h.sites[p] == nil, grant.Offered.Has(p) && wasIdle && s.running == 0 && s.begun == since.begun:
 			h.offers.yielded.Add(p)
 		}
 	}
