@@ -31,7 +31,8 @@ build: ## Build every binary into bin/.
 
 .PHONY: test
 test: build setup-envtest ginkgo ## Run the unit and envtest suites of PACKAGES with the race detector, or without if RACE is empty.
-	$(MAKE) --no-print-directory --keep-going -j3 test-long test-pure test-rest
+	@# In turn, since specs with short leases need a machine that is not overloaded.
+	$(MAKE) --no-print-directory --keep-going -j1 test-long test-pure test-rest
 
 test-long test-rest: export CGO_ENABLED = $(if $(RACE),1,0)
 tested = $(shell go list $(PACKAGES))
