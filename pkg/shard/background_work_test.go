@@ -164,9 +164,9 @@ var _ = Describe("An operator with background work", func() {
 			all, loops := d.secrets(), newTally()
 			a := d.pod("a", looping(loops, way.style))
 			Eventually(loops.counts).Should(oneForEach(all))
-			// That is past the fence and the RenewDeadline, and short of the lease.
 			a.proxy.Cut()
-			Consistently(loops.counts, podLease*3/4).ShouldNot(ContainElement(BeNumerically(">", 1)))
+			By("waiting for the fence, or the RenewDeadline")
+			Eventually(loops.counts).Should(BeEmpty())
 			a.proxy.Intercept(nil)
 			Eventually(loops.counts).Should(oneForEach(all))
 			Consistently(loops.counts).Should(oneForEach(all))

@@ -147,6 +147,8 @@ var _ = Describe("A shard under faults", inBothModes(func(m mode) {
 		refused, markRefused := barrier()
 		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 			switch {
+			case r.URL.Query().Get("limit") == "1":
+				// After a broken watch, the shard checks that the versions have not run backwards.
 			case isList(r, "secrets"):
 				<-proceed
 				relisted.Store(true)
