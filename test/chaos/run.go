@@ -195,7 +195,9 @@ func (w *world) install(ctx context.Context) (err error) {
 	if _, err := w.cluster.InstallFrom(w.first().overlay("checksum-controller")); err != nil {
 		return err
 	}
-	if err := w.patchRing(ctx, `{"spec": {"cache": %q, "maxWait": %q, "rebalanceDelay": "1s", "namespaceSelector": {"matchLabels": {%q: %q}}}}`,
+	// The shards make up requests in the other two namespaces, and would skip them if the ring did not select those.
+	if err := w.patchRing(ctx, `{"spec": {"cache": %q, "maxWait": %q, "rebalanceDelay": "1s",
+		"namespaceSelector": {"matchExpressions": [{"key": %q, "operator": "In", "values": [%q, "filler", "hot"]}]}}}`,
 		w.cache(), w.maxWait(), corev1.LabelMetadataName, namespace); err != nil {
 		return err
 	}
