@@ -114,9 +114,14 @@ var _ = Describe("The namespace as the unit", func() {
 				}
 				return running
 			}).Should(Equal(want))
-			Eventually(goroutinesIn).WithArguments("NamespaceRunner").Should(Equal(len(names)))
+			Eventually(goroutinesIn).WithArguments("namespacerun.(*Runner).supervise").Should(Equal(len(names)))
 		}
 
+		// The killed replicas of other specs may have left some.
+		before := map[string]int{"ringshard/pkg/shard.": 0, "ringshard/internal/shard/": 0}
+		for pkg := range before {
+			before[pkg] = goroutinesIn(pkg)
+		}
 		a := ring.start("a", slowToStop)
 		expectOneRunEach()
 		b, c := ring.start("b", slowToStop), ring.start("c", slowToStop)
@@ -126,8 +131,8 @@ var _ = Describe("The namespace as the unit", func() {
 		b.stop()
 		c.stop()
 		Expect(ring.journal.all()).To(HaveEach(HaveField("Running", false)))
-		for _, pkg := range []string{"ringshard/pkg/shard.", "ringshard/internal/shard/"} {
-			Eventually(goroutinesIn).WithArguments(pkg).Should(BeZero(), pkg)
+		for pkg, count := range before {
+			Eventually(goroutinesIn).WithArguments(pkg).Should(BeNumerically("<=", count), pkg)
 		}
 	})
 
