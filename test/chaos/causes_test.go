@@ -28,7 +28,7 @@ var delays = []struct {
 	{fault{kind: ringEdit, pick: 3, severity: 0.3}, `PartitionsUnowned: \d+ partitions have no shard`},
 	{fault{kind: offAndOn}, `NoShards: `},
 	{fault{kind: shardersDown}, `no sharder renews its Lease`},
-	{fault{kind: serverRestart}, `the API server does not answer`},
+	{fault{kind: serverRestart}, `the ring cannot be read`},
 }
 
 var _ = It("names each fault that delays work, and is green again after it", func(ctx SpecContext) {
