@@ -18,6 +18,7 @@ import (
 	ctrlevent "sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/ringshard/ringshard/internal/sharder"
 	"github.com/ringshard/ringshard/internal/shardlease"
@@ -88,8 +89,10 @@ func (w *world) startShard(name string) *process {
 	slow := predicate.NewPredicateFuncs(func(client.Object) bool { return sleep(w.ctx, p.left(hungHandler)) })
 	// The gate holds a mutex during a replay, and virtual time stands still while another handler waits for that.
 	slow.CreateFunc = func(e ctrlevent.CreateEvent) bool { return e.IsInInitialList || sleep(w.ctx, p.left(hungHandler)) }
+	// The plan reads what a reconciler can reach, and does not look into a closure. p leads to the whole world.
+	opaque := reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) { return p.Reconcile(ctx, req) })
 	utilruntime.Must(ctrl.NewControllerManagedBy(mgr).For(&corev1.Secret{}, builder.WithPredicates(slow)).Owns(&corev1.ConfigMap{}).
-		WithOptions(controller.Options{MaxConcurrentReconciles: 2}).Complete(p))
+		WithOptions(controller.Options{MaxConcurrentReconciles: 2}).Complete(opaque))
 	p.run(mgr)
 	return p
 }
