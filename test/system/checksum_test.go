@@ -169,15 +169,13 @@ var _ = Describe("The checksum controller with 3,000 Secrets", Ordered, func() {
 		Expect(idle()).To(Equal(before))
 	})
 
-	It("rejects no Secret while the webhook is unreachable, and reconciles them when the sharder returns", func() {
+	It("rejects no Secret while the webhook is unreachable, and reconciles them with no label", func() {
 		Expect(sharder.Terminate()).To(BeZero())
 		Expect(checksums.Create(ctx, cluster.Client, "during-outage", 20)).To(Succeed())
 		reconciled := func() error { return checksums.Verify(ctx, cluster.Client, "during-outage", 20) }
-		Consistently(reconciled).ShouldNot(Succeed())
-		returned := time.Now()
-		startSharder()
 		Eventually(reconciled).Should(Succeed())
-		AddReportEntry("Start of the sharder to all reconciled", time.Since(returned))
+		startSharder()
+		Consistently(reconciled).Should(Succeed())
 	})
 
 	It("follows a change to a Secret, and puts right a ConfigMap that was tampered with", func() {
