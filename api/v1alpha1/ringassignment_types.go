@@ -26,6 +26,11 @@ type ShardAssignment struct {
 	// +required
 	LeaseDurationSeconds int32 `json:"leaseDurationSeconds"`
 
+	// pool is the selector of the shard's pool. The rows of each pool, and those of none, divide all partitions among themselves.
+	// +kubebuilder:validation:MaxLength=4096
+	// +optional
+	Pool string `json:"pool,omitempty"`
+
 	// granted are the partitions that the shard may work on, such as "0-340,700".
 	// +kubebuilder:validation:MaxLength=4096
 	// +kubebuilder:validation:Pattern=`^([0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*)?$`
@@ -63,6 +68,24 @@ type ShardAssignment struct {
 	// +kubebuilder:validation:Pattern=`^([0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*)?$`
 	// +optional
 	Incoming string `json:"incoming,omitempty"`
+}
+
+// NamespaceAssignment gives some namespaces to the shards of one pool.
+type NamespaceAssignment struct {
+	// names are the namespaces, with commas.
+	// +kubebuilder:validation:MaxLength=64000
+	// +required
+	Names string `json:"names"`
+
+	// pool is the selector of the pool. Unset means the shards that are in none.
+	// +kubebuilder:validation:MaxLength=4096
+	// +optional
+	Pool string `json:"pool,omitempty"`
+
+	// releasingSince is the generation of the table that asked those shards to give them up, if one has.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	ReleasingSince int64 `json:"releasingSince,omitempty"`
 }
 
 // An object can have another partition in each mode, so the rule on cache keeps two shards from working on it.
@@ -123,6 +146,17 @@ type RingAssignmentSpec struct {
 	// +kubebuilder:validation:MaxItems=2048
 	// +optional
 	Shards []ShardAssignment `json:"shards,omitempty"`
+
+	// namespaces are those that are in a pool or on their way to one. All others belong to the shards that are in no pool.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=1000
+	// +optional
+	Namespaces []NamespaceAssignment `json:"namespaces,omitempty"`
+
+	// namespacesSince is the generation of the table in which a namespace last changed pools.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	NamespacesSince int64 `json:"namespacesSince,omitempty"`
 }
 
 // +kubebuilder:object:root=true

@@ -27,7 +27,7 @@ func (c *cluster) census(ctx context.Context, spec *v1alpha1.ControllerRing) (*r
 	if err != nil {
 		return nil, err
 	}
-	census, reader := &ringstatus.Census{Problems: problems}, c.newReader()
+	census, reader := &ringstatus.Census{Problems: problems, ByNamespace: map[string]map[int]int{}}, c.newReader()
 	for _, group := range ring.EmptyGroups {
 		census.Problems = append(census.Problems, fmt.Sprintf("API group %s has no resource yet.", group))
 	}
@@ -48,6 +48,11 @@ func (c *cluster) census(ctx context.Context, spec *v1alpha1.ControllerRing) (*r
 				switch {
 				case placed.Excluded != "":
 				case ring.Whole:
+					namespace := placed.Root.Namespace
+					if census.ByNamespace[namespace] == nil {
+						census.ByNamespace[namespace] = map[int]int{}
+					}
+					census.ByNamespace[namespace][placed.Partition]++
 					census.ByPartition[placed.Partition]++
 					count.Placed++
 				default:

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -80,3 +81,24 @@ func (a *app) print(f format, doc document) error {
 
 // clean returns a word that the user typed as Kubernetes spells it.
 func clean(word string) string { return strings.ToLower(strings.TrimSpace(word)) }
+
+// ringsDocument has something on each ring.
+type ringsDocument[R interface {
+	Render(*terminal.Page, time.Time)
+}] struct {
+	metav1.TypeMeta `json:",inline"`
+	Time            metav1.Time `json:"time"`
+	Rings           []R         `json:"rings"`
+}
+
+func (d *ringsDocument[R]) render(page *terminal.Page) {
+	if len(d.Rings) == 0 {
+		page.Linef("The cluster has no ring.")
+	}
+	for i, ring := range d.Rings {
+		if i > 0 {
+			page.Row()
+		}
+		ring.Render(page, d.Time.Time)
+	}
+}

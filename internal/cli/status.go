@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/ringshard/ringshard/internal/cli/ringstatus"
-	"github.com/ringshard/ringshard/internal/cli/terminal"
 )
 
 // statusRun is one run of status, which looks at the cluster once or keeps watching it.
@@ -52,23 +51,7 @@ An embedded ring is looked for in the namespace of -n, and without that wherever
 	return cmd
 }
 
-type statusDocument struct {
-	metav1.TypeMeta `json:",inline"`
-	Time            metav1.Time       `json:"time"`
-	Rings           []ringstatus.Ring `json:"rings"`
-}
-
-func (d *statusDocument) render(page *terminal.Page) {
-	if len(d.Rings) == 0 {
-		page.Linef("The cluster has no ring.")
-	}
-	for i := range d.Rings {
-		if i > 0 {
-			page.Row()
-		}
-		d.Rings[i].Render(page, d.Time.Time)
-	}
-}
+type statusDocument = ringsDocument[*ringstatus.Ring]
 
 // counts has a census by the name of each ring that could be counted, and the first failure.
 type counts struct {
@@ -118,13 +101,13 @@ func (s *statusRun) look(ctx context.Context, counted counts) (*statusDocument, 
 	if err != nil {
 		return nil, err
 	}
-	doc := &statusDocument{TypeMeta: documentOf("StatusReport"), Rings: []ringstatus.Ring{}}
+	doc := &statusDocument{TypeMeta: documentOf("StatusReport"), Rings: []*ringstatus.Ring{}}
 	for i := range rings {
 		ring, err := s.cluster.summarize(ctx, &rings[i], counted.byRing[ringID(&rings[i])])
 		if err != nil {
 			return nil, err
 		}
-		doc.Rings = append(doc.Rings, ring)
+		doc.Rings = append(doc.Rings, &ring)
 	}
 	doc.Time = metav1.Now()
 	return doc, nil

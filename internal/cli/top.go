@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/ringshard/ringshard/internal/cli/ringstatus"
-	"github.com/ringshard/ringshard/internal/cli/terminal"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
@@ -31,36 +30,18 @@ An embedded ring is looked for in the namespace of -n, and without that wherever
 			if err != nil {
 				return err
 			}
-			doc := &topDocument{TypeMeta: documentOf("TopReport"), Time: metav1.Now(), Rings: []ringstatus.Top{}}
+			doc := &ringsDocument[*ringstatus.Top]{TypeMeta: documentOf("TopReport"), Time: metav1.Now(), Rings: []*ringstatus.Top{}}
 			for i := range rings {
 				now := time.Now()
 				leases, err := c.leases(ctx, rings[i].Spec.LeaseNamespace, protocol.ShardLabel(&rings[i]))
 				if err != nil {
 					return err
 				}
-				doc.Rings = append(doc.Rings, ringstatus.TopOf(ringID(&rings[i]), leases, now))
+				doc.Rings = append(doc.Rings, new(ringstatus.TopOf(ringID(&rings[i]), leases, now)))
 			}
 			return a.print(output, doc)
 		}),
 	}
 	output.bind(cmd)
 	return cmd
-}
-
-type topDocument struct {
-	metav1.TypeMeta `json:",inline"`
-	Time            metav1.Time      `json:"time"`
-	Rings           []ringstatus.Top `json:"rings"`
-}
-
-func (d *topDocument) render(page *terminal.Page) {
-	if len(d.Rings) == 0 {
-		page.Linef("The cluster has no ring.")
-	}
-	for i := range d.Rings {
-		if i > 0 {
-			page.Row()
-		}
-		d.Rings[i].Render(page)
-	}
 }

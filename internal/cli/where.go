@@ -132,8 +132,9 @@ func listedResources(ring *v1alpha1.ControllerRing) (all []v1alpha1.GroupResourc
 
 func describe(placed placement.Placement, reconciled schema.GroupResource, label *string, status *ringstatus.Ring, problems []string) whereabouts {
 	root := placed.Root
+	status, side := status.For(root.Namespace)
 	w := whereabouts{
-		Ring: status.Name, Key: placed.Key, Partition: placed.Partition, Label: label, Problems: append([]string{}, problems...),
+		Ring: status.Name, Pool: side.Pool, Key: placed.Key, Partition: placed.Partition, Label: label, Problems: append([]string{}, problems...),
 		Root: objectName{Group: root.Kind.Group, Kind: root.Kind.Kind, Namespace: root.Namespace, Name: root.Name},
 	}
 	for i := range status.Shards {
@@ -158,6 +159,9 @@ func describe(placed placement.Placement, reconciled schema.GroupResource, label
 	if unlabelled != "" {
 		w.Problems = append(w.Problems, unlabelled)
 		w.Obstacles = append(w.Obstacles, ringstatus.Obstacle{Reason: ringstatus.NotLabelled, Message: "If this lasts, the ring's Ready condition says why."})
+	}
+	if side.ReleasingSince > 0 {
+		w.Obstacles = append(w.Obstacles, ringstatus.Obstacle{Reason: ringstatus.NamespaceMoving, Message: "Its namespace changes pools, once every shard has ended its work there."})
 	}
 	found, checked := status.Obstacles(w.Partition, reconciled.String(), path.Join(root.Namespace, root.Name))
 	w.Obstacles, w.checked = append(w.Obstacles, found...), checked

@@ -35,6 +35,7 @@ func (o objectName) String() string {
 
 type whereabouts struct {
 	Ring      string                `json:"ring"`
+	Pool      string                `json:"pool,omitempty"`
 	Root      objectName            `json:"root"`
 	Key       partition.Key         `json:"key"`
 	Partition int                   `json:"partition"`
@@ -110,6 +111,9 @@ func (w *whereabouts) render(page *terminal.Page, object objectName) {
 	page.Row("Root owner:", root)
 	page.Row("Key:", string(w.Key))
 	page.Row("Partition:", strconv.Itoa(w.Partition))
+	if w.Pool != "" {
+		page.Row("Pool:", w.Pool)
+	}
 	page.Row("Shard:", shard)
 	for _, obstacle := range w.Obstacles {
 		page.Row("Held up:", fmt.Sprintf("(%s) %s", obstacle.Reason, obstacle.Message))

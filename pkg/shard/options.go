@@ -16,6 +16,7 @@ import (
 	"github.com/ringshard/ringshard/internal/shard/election"
 	"github.com/ringshard/ringshard/internal/shard/membership"
 	"github.com/ringshard/ringshard/internal/shard/plan"
+	"github.com/ringshard/ringshard/internal/shard/pool"
 )
 
 // Options configures a shard. An empty field falls back to the environment variable named with it.
@@ -43,6 +44,10 @@ type Options struct {
 	// Weight (RINGSHARD_SHARD_WEIGHT) scales this shard's share of the partitions and of the load, for a
 	// canary or a larger pod. It is from 1 to 10000, and the default is 100.
 	Weight int
+
+	// Pool (RINGSHARD_POOL) is a label selector on namespaces, such as "env=sandbox". The shards that have the same one
+	// reconcile the objects in those namespaces, and nothing else. It needs a ring whose cache is Whole.
+	Pool string
 
 	// Controllers (RINGSHARD_CONTROLLERS) places controllers and runnables by name, where the plan would not:
 	// "clustercache=everywhere,machine=sharded". The third place is "leader", and "*" stands for the other controllers.
@@ -84,6 +89,7 @@ func (o *Options) fromEnvironment() error {
 	o.Ring = cmp.Or(strings.TrimSpace(o.Ring), environment("RINGSHARD_RING"))
 	o.Name = cmp.Or(strings.TrimSpace(o.Name), environment("RINGSHARD_SHARD_NAME"))
 	o.Controllers = cmp.Or(strings.TrimSpace(o.Controllers), environment(plan.Variable))
+	o.Pool = cmp.Or(strings.TrimSpace(o.Pool), environment(pool.Variable))
 	return errors.Join(
 		checkVariables(),
 		fill(&o.LeaseDuration, "RINGSHARD_LEASE_DURATION", time.ParseDuration, "a duration with its unit, such as 15s"),
@@ -107,11 +113,18 @@ func fill[T comparable](field *T, variable string, parse func(string) (T, error)
 
 // identity has only a name if there is no ring.
 func (o *Options) identity(of manager.Options) (membership.Options, error) {
+	selector, err := pool.Canonical(o.Pool)
+	if err == nil && selector != "" && o.Ring == "" {
+		err = fmt.Errorf("%s is set, and there is no ring, so this process would reconcile every namespace: set RINGSHARD_EMBEDDED or RINGSHARD_RING as on the other replicas", pool.Variable)
+	}
+	if err != nil {
+		return membership.Options{}, err
+	}
 	if o.Ring == "" {
 		host, _ := os.Hostname()
 		return membership.Options{Name: cmp.Or(o.Name, host)}, nil
 	}
-	identity := membership.Options{Ring: o.Ring, Name: o.Name, LeaseDuration: o.LeaseDuration, DrainTimeout: o.DrainTimeout, Weight: o.Weight}
+	identity := membership.Options{Ring: o.Ring, Name: o.Name, LeaseDuration: o.LeaseDuration, DrainTimeout: o.DrainTimeout, Weight: o.Weight, Pool: selector}
 	if o.Embedded {
 		identity.EmbeddedIn = election.LeaderLease(of).Namespace
 	}

@@ -133,8 +133,20 @@ func (c *comparison) ring(mode string, cache v1alpha1.Cache, args ...string) {
 	sharder := c.startSharder()
 	c.awaitReady(ring)
 	f.settle()
-	c.memory(mode, slices.Contains(args, "--pack"), f.all()...)
+	packed := slices.Contains(args, "--pack")
+	c.memory(mode, packed, f.all()...)
 	c.note(mode, figure{Name: "CPU of all four per reconcile, against unsharded", Unit: "×"}, c.cpuRatio(1500, func() { f.settle() }, f.all()...))
+	if packed {
+		// As for any shard's CPU per reconcile, it then has the same work as the unsharded process.
+		for _, name := range f.names()[1:] {
+			f.remove(name).Terminate()
+		}
+		f.settle()
+		for range c.repeats {
+			c.note(mode, figure{Name: "CPU per reconcile of one that has every partition, against unsharded", Unit: "×", AtMost: new(1.15)},
+				c.cpuRatio(3000, func() { f.settle() }, f.all()...))
+		}
+	}
 	f.stop()
 	c.retire(sharder)
 }

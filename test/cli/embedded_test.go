@@ -46,6 +46,7 @@ var _ = Describe("an embedded ring", func() {
 		for _, args := range [][]string{{"-n", "shop", tenant}, {"-n", "elsewhere", admin}, {"-n", "elsewhere", "--ring=shop/checksum-controller", admin}} {
 			Expect(output(append([]string{"where", secret}, args...)...)).To(MatchRegexp(`Shard: +b `))
 		}
+		Expect(output("where", "cm/"+checksums.ConfigMapOf("shop", checksums.SecretName(0)).Name, "-n", "shop", tenant)).To(MatchRegexp(`Shard: +b `))
 		output("uncordon", "a", "-n", "shop", tenant)
 		Eventually(func() (testenv.Shares, error) { return fleet.Idle(ctx) }).Should(HaveLen(2))
 		Expect(checksums.Verify(ctx, bare.Client, "shop", 5)).To(Succeed())

@@ -41,6 +41,26 @@ var _ = Describe("cache Whole", func() {
 	})
 })
 
+var _ = It("shows a pool with its namespaces, and an object on its side", func() {
+	r := newRing("pooled")
+	create(&corev1.Secret{ObjectMeta: r.meta("root", -1)})
+	r.table.Spec.Cache = v1alpha1.CacheWhole
+	r.join("sandbox", "0-3", "")
+	r.table.Spec.Shards[0].Pool = "env=sandbox"
+	r.join("plain", "0-3", "")
+	r.table.Spec.Namespaces = []v1alpha1.NamespaceAssignment{{Names: "pooled", ReleasingSince: 1}}
+	Expect(cluster.Client.Update(ctx, r.table)).To(Succeed())
+	Expect(output("where", "secret/root", "-n", "pooled")).To(And(MatchRegexp(`Shard: +plain `), ContainSubstring("NamespaceMoving"), Not(ContainSubstring("Pool:"))))
+	Expect(failure("drain", "plain")).To(ContainSubstring("the last shard"))
+
+	r.table.Spec.Namespaces = []v1alpha1.NamespaceAssignment{{Names: "other,pooled", Pool: "env=sandbox"}}
+	Expect(cluster.Client.Update(ctx, r.table)).To(Succeed())
+	Expect(output("where", "secret/root", "-n", "pooled")).To(MatchRegexp(`Pool: +env=sandbox\nShard: +sandbox `))
+	Expect(output("status", "pooled")).To(And(
+		MatchRegexp(`\nenv=sandbox +sandbox +other, pooled\n`), MatchRegexp(`\nplain +Active .* 4 +0 +░`), MatchRegexp(`\nsandbox +Active,Pool .* 4 +1 +█`),
+	))
+})
+
 var _ = Describe("a whole API group", func() {
 	It("is counted and searched resource by resource", func() {
 		r := newRing("group")

@@ -12,7 +12,7 @@ func (r *Ring) CheckDrain(name string, maxPerShard *int32) error {
 	others := map[string]bool{}
 	for i := range r.Shards {
 		s := &r.Shards[i]
-		if s.Name != name && s.State.Alive() && s.State != Leaving && !s.Drained && (s.report.Whole || r.Cache != v1alpha1.CacheWhole) {
+		if s.Name != name && s.Pool == "" && s.State.Alive() && s.State != Leaving && !s.Drained && (s.report.Whole || r.Cache != v1alpha1.CacheWhole) {
 			others[s.Name] = true
 		}
 	}

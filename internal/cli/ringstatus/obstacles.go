@@ -21,6 +21,7 @@ const (
 	NotLabelled      Cause = "NotLabelled"
 	PartitionUnowned Cause = "PartitionUnowned"
 	PartitionMoving  Cause = "PartitionMoving"
+	NamespaceMoving  Cause = "NamespaceMoving"
 	ShardFenced      Cause = "ShardFenced"
 	ShardBehind      Cause = "ShardBehind"
 	KindNotServed    Cause = "KindNotServed"

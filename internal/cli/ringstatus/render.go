@@ -59,6 +59,7 @@ func (r *Ring) Render(page *terminal.Page, now time.Time) {
 	}
 	page.Row()
 	r.renderShards(page, now)
+	r.renderPools(page)
 	r.renderWholeTypes(page)
 	r.renderPlans(page)
 
@@ -89,9 +90,11 @@ func (r *Ring) renderShards(page *terminal.Page, now time.Time) {
 	if r.Resources != nil && *r.Held.Objects+*r.Moving.Objects+*r.Unowned.Objects > 0 {
 		weight = func(p Partitions) int { return *p.Objects }
 	}
-	total, most := max(weight(r.Held)+weight(r.Moving)+weight(r.Unowned), 1), 1
+	total, most := weight(r.Held)+weight(r.Moving)+weight(r.Unowned), 1
 	for i := range r.Shards {
-		most = max(most, weight(r.Shards[i].Partitions))
+		if most = max(most, weight(r.Shards[i].Partitions)); r.Shards[i].Pool != "" {
+			total += weight(r.Shards[i].Partitions)
+		}
 	}
 
 	page.Row("SHARD", "STATE", "RENEWED", "WEIGHT", "LOAD", "PARTITIONS", "OBJECTS", "SHARE", "CACHED", "VERSION")
@@ -108,6 +111,9 @@ func (r *Ring) renderShards(page *terminal.Page, now time.Time) {
 			cached = strconv.FormatInt(shard.Cached.Objects, 10)
 		}
 		state, ownWeight, load := string(shard.State), "-", "-"
+		if shard.Pool != "" {
+			state += ",Pool"
+		}
 		if shard.Drained {
 			state += ",Drained"
 		}
@@ -119,7 +125,7 @@ func (r *Ring) renderShards(page *terminal.Page, now time.Time) {
 		}
 		filled := (share*barWidth + most - 1) / most
 		page.Row(shard.Name, state, renewed, ownWeight, load, strconv.Itoa(shard.Partitions.Count), objects,
-			fmt.Sprintf("%s%s %3.0f%%", strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled), 100*float64(share)/float64(total)),
+			fmt.Sprintf("%s%s %3.0f%%", strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled), 100*float64(share)/float64(max(total, 1))),
 			cached, cmp.Or(shard.Version, "-"))
 	}
 }

@@ -38,10 +38,11 @@ func Summarize(in Reading, now time.Time) Ring {
 		table = protocol.NewTable(in.Ring)
 	}
 
-	var owned, moving partition.Set
+	owned, moving := partition.Set{}, map[string]partition.Set{}
 	drained := protocol.Drained(in.Ring)
 	for _, m := range members(table, in.Leases) {
-		shard := Shard{Name: m.row.Shard, State: m.state(table, now), Lease: protocol.LeaseName(r.Name, m.row.Shard), Partitions: in.Census.of(m.row.Held())}
+		census := in.Census.in(table.Sides, m.row.Pool)
+		shard := Shard{Name: m.row.Shard, Pool: m.row.Pool, State: m.state(table, now), Lease: protocol.LeaseName(r.Name, m.row.Shard), Partitions: census.of(m.row.Held())}
 		if m.lease != nil {
 			shard.Lease, shard.Version = m.lease.Name, m.lease.Report.Version
 			if m.lease.Renewal != 0 {
@@ -52,7 +53,7 @@ func Summarize(in Reading, now time.Time) Ring {
 			shard.report, shard.faults, shard.Weight = m.lease.Report, faults(in.Ring, m.lease), m.lease.Report.WeightOrDefault()
 		}
 		if pinned := shard.report.Declined(table.UID, &m.row); !pinned.Empty() {
-			shard.Pinned = &Pinned{Partitions: in.Census.of(pinned), Causes: shard.report.WhyPinned()}
+			shard.Pinned = &Pinned{Partitions: census.of(pinned), Causes: shard.report.WhyPinned()}
 		}
 		if _, load := shard.report.Load.Work(); shard.report.Load.Sample != 0 {
 			shard.Load = new(math.Round(load*100) / 100)
@@ -66,16 +67,18 @@ func Summarize(in Reading, now time.Time) Ring {
 		r.Shards = append(r.Shards, shard)
 		for _, move := range m.moves(table, shard.State) {
 			if set := move.Partitions.Ranges; !set.Empty() {
-				move.Partitions = in.Census.of(set)
-				r.Moves, moving = append(r.Moves, move), moving.Union(set)
+				move.Partitions, move.Pool = census.of(set), shard.Pool
+				r.Moves, moving[shard.Pool] = append(r.Moves, move), moving[shard.Pool].Union(set)
 			}
 		}
-		if shard.State.Alive() {
+		if shard.State.Alive() && shard.Pool == "" {
 			owned = owned.Union(m.row.Held())
 		}
 	}
-	r.Held, r.Moving = in.Census.of(owned.Minus(moving)), in.Census.of(owned.Intersect(moving))
-	r.Unowned = in.Census.of(partition.First(r.Partitions).Minus(owned))
+	r.addPools(table.Sides)
+	census := in.Census.in(table.Sides, "")
+	r.Held, r.Moving = census.of(owned.Minus(moving[""])), census.of(owned.Intersect(moving[""]))
+	r.Unowned = census.of(partition.First(r.Partitions).Minus(owned))
 	if in.Census != nil {
 		r.Resources = append([]Resource{}, in.Census.Resources...)
 	}
@@ -165,7 +168,7 @@ func members(table *protocol.Table, leases []protocol.Lease) []member {
 	}
 	for i := range leases {
 		if lease := &leases[i]; table.Row(lease.UID) == nil && lease.Notice() == "" {
-			all = append(all, member{row: protocol.Row{Shard: cmp.Or(lease.Shard, lease.Name)}, lease: lease})
+			all = append(all, member{row: protocol.Row{Shard: cmp.Or(lease.Shard, lease.Name), Pool: lease.Report.Pool.Selector}, lease: lease})
 		}
 	}
 	// By length first, so that a StatefulSet's shard-10 follows shard-9.

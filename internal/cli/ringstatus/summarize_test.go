@@ -159,7 +159,7 @@ func TestEveryPartitionIsAccountedForOnce(t *testing.T) {
 			}
 			explained = explained.Union(move.Partitions.Ranges)
 		}
-		if want := r.Moving.Ranges.Union(r.Unowned.Ranges).Minus(in.Table.Unheld()); explained != want {
+		if want := r.Moving.Ranges.Union(r.Unowned.Ranges).Minus(in.Table.Unheld("")); explained != want {
 			t.Fatalf("the moves explain %v, not %v", explained, want)
 		}
 		r.Render(&terminal.Page{}, now)

@@ -70,7 +70,7 @@ func TopOf(ring string, leases []protocol.Lease, now time.Time) Top {
 }
 
 // Render writes it for a person to read.
-func (t *Top) Render(page *terminal.Page) {
+func (t *Top) Render(page *terminal.Page, _ time.Time) {
 	page.Row("Ring:", t.Name)
 	if len(t.Unknown) > 0 {
 		page.Row("Left out:", someOf(t.Unknown)+" (silent, just started, of an older version, or under `ringshard run`)")

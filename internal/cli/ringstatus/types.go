@@ -10,7 +10,7 @@ import (
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
-// Ring is the state of one ring. Held, Moving and Unowned add up to Partitions.
+// Ring is the state of one ring. Held, Moving and Unowned are those of the shards in no pool, and add up to Partitions.
 type Ring struct {
 	Name           string               `json:"name"`
 	LeaseNamespace string               `json:"leaseNamespace"`
@@ -25,11 +25,14 @@ type Ring struct {
 	Unowned    Partitions         `json:"unowned"`
 	Shards     []Shard            `json:"shards"`
 	Moves      []Move             `json:"moves"`
+	Pools      []Pool             `json:"pools,omitempty"`
 	// Plans has each distinct plan of the live shards once.
 	Plans []Plan `json:"plans,omitempty"`
 	// Resources is nil if objects were not counted.
 	Resources []Resource `json:"resources,omitzero"`
 	Problems  []string   `json:"problems"`
+
+	sides *protocol.Sides
 }
 
 // Plan says where the parts of a program run, in the words of its shards.
@@ -57,6 +60,8 @@ type Partitions struct {
 type Shard struct {
 	Name  string `json:"name"`
 	State State  `json:"state"`
+	// Pool is the selector of its pool.
+	Pool string `json:"pool,omitempty"`
 	// Drained says that the ring gives it no partitions.
 	Drained bool `json:"drained,omitempty"`
 	// Weight and Load are those of a live shard. Load is in workers, and nil if the shard does not say.
@@ -121,6 +126,7 @@ const (
 type Move struct {
 	From       string     `json:"from,omitempty"`
 	To         string     `json:"to,omitempty"`
+	Pool       string     `json:"pool,omitempty"`
 	Partitions Partitions `json:"partitions"`
 	WaitingFor Wait       `json:"waitingFor"`
 	Message    string     `json:"message"`
@@ -153,6 +159,8 @@ type Resource struct {
 // Census is a count of a ring's objects.
 type Census struct {
 	ByPartition [partition.Max]int
+	// ByNamespace has the same for each namespace, with cache Whole.
+	ByNamespace map[string]map[int]int
 	Resources   []Resource
 	// Problems name the parts of the ring's spec that could not be looked up.
 	Problems []string

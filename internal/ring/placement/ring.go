@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -133,6 +134,11 @@ func SelectorKeys(selector labels.Selector) []string {
 	}
 	slices.Sort(keys)
 	return slices.Compact(keys)
+}
+
+// NeedsLabels is false for a selector on namespaces that tests only their names.
+func NeedsLabels(selector labels.Selector) bool {
+	return slices.ContainsFunc(SelectorKeys(selector), func(key string) bool { return key != corev1.LabelMetadataName })
 }
 
 // add returns the ring's entry for the resource. The pointer is good until the next call.

@@ -93,7 +93,7 @@ func parseSpec(text string) (*Table, error) {
 
 func TestTable(t *testing.T) {
 	table, err := parseSpec(goldenTable)
-	if err != nil || table.Problem != "" || table.Unheld() != partition.Of(7) || table.Row("1").Releasing != partition.Of(4) {
+	if err != nil || table.Problem != "" || table.Unheld("") != partition.Of(7) || table.Row("1").Releasing != partition.Of(4) {
 		t.Fatalf("read as %+v, %v", table, err)
 	}
 	if text, _ := json.Marshal(table.Object().Spec); string(text) != goldenTable {
@@ -139,7 +139,7 @@ func FuzzParseTable(f *testing.F) {
 		if err != nil || table.Problem != "" {
 			return
 		}
-		total := table.Unheld().Len()
+		total := table.Unheld("").Len()
 		for _, row := range table.Rows {
 			total += row.Granted.Len() + row.Releasing.Len()
 		}

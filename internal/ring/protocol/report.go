@@ -36,6 +36,11 @@ type Report struct {
 	Pinned partition.Set `json:"pinned,omitzero"`
 	Pins   string        `json:"pins,omitempty"`
 
+	// Pools says that the shard obeys the table's Sides. Pool is zero for an ordinary shard.
+	Pools      bool       `json:"pools,omitempty"`
+	Pool       Pool       `json:"pool,omitzero"`
+	Namespaces Namespaces `json:"namespaces,omitzero"`
+
 	// Weight scales the shard's share. Zero means DefaultWeight.
 	Weight int32 `json:"weight,omitempty"`
 	Load   Load  `json:"load,omitzero"`
@@ -74,6 +79,8 @@ type Cached struct {
 
 // String returns the value of AnnotationReport.
 func (r Report) String() string {
+	// A sharder that knows no pools then gives a pool's shard nothing.
+	r.Whole = r.Whole && r.Pool.Selector == ""
 	text, _ := json.Marshal(r) // No field can fail to encode.
 	return string(text)
 }
@@ -98,8 +105,10 @@ func ParseReport(text string) (Report, error) {
 		return Report{}, errors.New(`"weight" is not from 1 to 10000`)
 	case parsed.DrainSeconds < 1 || parsed.DrainSeconds > int32(MaxDrainTimeout/time.Second):
 		return Report{}, errors.New(`"drainSeconds" is not from 1 to 3600`)
+	case len(parsed.Pool.Selector) > MaxSelector:
+		return Report{}, errors.New(`the pool's "selector" is too long`)
 	}
-	parsed.Report.Held = *parsed.Held
+	parsed.Report.Held, parsed.Whole = *parsed.Held, parsed.Whole || parsed.Pool.Selector != ""
 	return parsed.Report, nil
 }
 

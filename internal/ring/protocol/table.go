@@ -20,6 +20,7 @@ type Row struct {
 	Shard              string
 	LeaseUID           types.UID
 	LeaseDuration      time.Duration
+	Pool               string
 	Granted, Releasing partition.Set
 	ReleasingSince     int64
 	// Offered are those of Releasing that the shard may decline to give up.
@@ -29,7 +30,7 @@ type Row struct {
 	Incoming partition.Set
 }
 
-// Held returns the partitions that no other row may have.
+// Held returns the partitions that no other row of its pool may have.
 func (r *Row) Held() partition.Set { return r.Granted.Union(r.Releasing) }
 
 // Table is a parsed RingAssignment. It is not changed once it is shared.
@@ -50,6 +51,7 @@ type Table struct {
 	Written   Written
 	Accounted partition.Set
 	Rows      []Row
+	Sides     *Sides
 
 	// Problem says why the table cannot be obeyed. Only an edit by hand leads to one.
 	Problem string
@@ -80,11 +82,13 @@ func (t *Table) Row(lease types.UID) *Row {
 	return nil
 }
 
-// Unheld returns the partitions that are in no row.
-func (t *Table) Unheld() partition.Set {
+// Unheld returns the partitions that are in no row of a pool, or of none.
+func (t *Table) Unheld(pool string) partition.Set {
 	unheld := partition.First(t.Partitions)
 	for i := range t.Rows {
-		unheld = unheld.Minus(t.Rows[i].Held())
+		if t.Rows[i].Pool == pool {
+			unheld = unheld.Minus(t.Rows[i].Held())
+		}
 	}
 	return unheld
 }
@@ -100,14 +104,15 @@ func ParseTable(obj *v1alpha1.RingAssignment) *Table {
 		Rows: make([]Row, len(obj.Spec.Shards)),
 	}
 	t.Accounted, _ = partition.Parse(obj.Spec.Accounted) // None is the safe reading.
-	unheld := partition.First(t.Partitions)
+	t.Sides, t.Problem = parseSides(&obj.Spec)
+	all, taken := partition.First(t.Partitions), map[string]partition.Set{}
 	seen := make(map[types.UID]bool, len(t.Rows))
 	for i, shard := range obj.Spec.Shards {
 		granted, grantedErr := partition.Parse(shard.Granted)
 		releasing, releasingErr := partition.Parse(shard.Releasing)
 		t.Rows[i] = Row{
 			Shard: shard.Name, LeaseUID: shard.LeaseUID, LeaseDuration: time.Duration(shard.LeaseDurationSeconds) * time.Second,
-			Granted: granted, Releasing: releasing, ReleasingSince: shard.ReleasingSince, Share: int(shard.Share),
+			Pool: shard.Pool, Granted: granted, Releasing: releasing, ReleasingSince: shard.ReleasingSince, Share: int(shard.Share),
 		}
 		t.Rows[i].Incoming, _ = partition.Parse(shard.Incoming) // None is the safe reading.
 		offered, _ := partition.Parse(shard.Offered)
@@ -117,7 +122,7 @@ func ParseTable(obj *v1alpha1.RingAssignment) *Table {
 		switch {
 		case seen[shard.LeaseUID]:
 			err = errors.New("an earlier row has the same leaseUID")
-		case !held.Minus(unheld).Empty() || !granted.Intersect(releasing).Empty():
+		case !held.Minus(all.Minus(taken[shard.Pool])).Empty() || !granted.Intersect(releasing).Empty():
 			err = errors.New("a partition is listed twice, or is not one of the ring's")
 		case t.Settling && !held.Empty():
 			err = errors.New("it has partitions although the table is settling")
@@ -126,7 +131,7 @@ func ParseTable(obj *v1alpha1.RingAssignment) *Table {
 			t.Problem = fmt.Sprintf("spec.shards[%d]: %v", i, err)
 		}
 		seen[shard.LeaseUID] = true
-		unheld = unheld.Minus(held)
+		taken[shard.Pool] = taken[shard.Pool].Union(held)
 	}
 	return t
 }
@@ -143,7 +148,7 @@ func (t *Table) Object() *v1alpha1.RingAssignment {
 		Spec: v1alpha1.RingAssignmentSpec{
 			RingUID: t.RingUID, Partitions: int32(t.Partitions), PartitionBy: t.PartitionBy,
 			LeaseNamespace: t.LeaseNamespace, Settling: t.Settling,
-			Written: string(t.Written), Accounted: t.Accounted.String(),
+			Written: string(t.Written), Accounted: t.Accounted.String(), Namespaces: t.Sides.groups(), NamespacesSince: t.Sides.Changed(),
 		},
 	}
 	if t.Whole {
@@ -153,7 +158,7 @@ func (t *Table) Object() *v1alpha1.RingAssignment {
 		row := &t.Rows[i]
 		obj.Spec.Shards = append(obj.Spec.Shards, v1alpha1.ShardAssignment{
 			Name: row.Shard, LeaseUID: row.LeaseUID, LeaseDurationSeconds: int32(row.LeaseDuration / time.Second),
-			Granted: row.Granted.String(), Releasing: row.Releasing.String(), ReleasingSince: row.ReleasingSince,
+			Pool: row.Pool, Granted: row.Granted.String(), Releasing: row.Releasing.String(), ReleasingSince: row.ReleasingSince,
 			Offered: row.Offered.String(), Share: int32(row.Share), Incoming: row.Incoming.String(),
 		})
 	}

@@ -14,8 +14,13 @@ import (
 // Work says, for each mark, where one of its goroutines is that does the program's own work.
 type Work struct{ places map[string]string }
 
-// Of returns "" if there is none.
-func (w Work) Of(m *Mark) string { return w.places[m.name] }
+// Of returns "" if there is none, or m is nil.
+func (w Work) Of(m *Mark) string {
+	if m == nil {
+		return ""
+	}
+	return w.places[m.name]
+}
 
 // Find looks at every goroutine.
 func Find() Work {

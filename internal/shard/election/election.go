@@ -38,6 +38,7 @@ type Election struct {
 	Embedded string
 
 	ring       string
+	pooled     bool
 	member     *membership.Member
 	lock       leaderlock.Lock
 	singletons *leaderlock.Singletons
@@ -55,7 +56,7 @@ type Election struct {
 
 // New changes opts, which must pass Check, so that the manager elects through the singletons' Lease.
 func New(identity membership.Options, member *membership.Member, opts *manager.Options) (_ *Election, err error) {
-	e := &Election{ring: identity.Ring, member: member, identity: make(chan string, 1)}
+	e := &Election{ring: identity.Ring, pooled: identity.Pool != "", member: member, identity: make(chan string, 1)}
 	// A program that asks for a long lease rides out that long an outage, as a singleton too.
 	e.duration = max(identity.LeaseDuration, ptr.Deref(opts.LeaseDuration, 0).Truncate(time.Second))
 	// controller-runtime gives a request of its election half of RenewDeadline.
@@ -179,8 +180,12 @@ func (e *Election) Waiting() error {
 	}
 }
 
-// Need says that there is something to run as leader.
-func (e *Election) Need() { e.singletons.Need() }
+// Need says that there is something to run as leader. A pool's shard never stands for that.
+func (e *Election) Need() {
+	if !e.pooled {
+		e.singletons.Need()
+	}
+}
 
 // Leadership returns the shard's part in the election for singletons.
 func (e *Election) Leadership() protocol.Leadership {

@@ -84,7 +84,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	req = req.WithContext(ctx)
 	resp, err := t.next.RoundTrip(req)
 	if err != nil || resp.StatusCode >= http.StatusInternalServerError {
-		t.Member.WriteInDoubt(w.Partitions)
+		t.doubt(w)
 	} else if !t.noteWrite(req, resp, to) {
 		limited, done := context.WithTimeout(w.Life, t.ListTimeout)
 		list := req.Clone(limited)
@@ -92,7 +92,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 			defer w.End()
 			defer done()
 			if !t.notePresent(list, to) {
-				t.Member.WriteInDoubt(w.Partitions)
+				t.doubt(w)
 			}
 		}
 		// The list can take 100 ms. A write that holds its partition need not keep the caller waiting.
@@ -111,6 +111,11 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		resp.Body = releasingBody{resp.Body, release}
 	}
 	return resp, nil
+}
+
+func (f *Fence) doubt(w holdings.Write) {
+	f.Holdings.Doubt()
+	f.Member.WriteInDoubt(w.Partitions)
 }
 
 // harmless is true of what a manager posts by itself, also while it stands by or is cut off.

@@ -204,13 +204,13 @@ func explainEnd(ctx, life context.Context) (done func()) {
 
 func (g *Gate[R]) begin(req R, key client.ObjectKey) *holdings.Work {
 	g.mu.Lock()
-	p, known := g.partitionLocked(key)
-	owed := g.isOwedLocked(req)
+	spot, known := g.spotLocked(key)
+	debt := g.debtLocked(req)
 	g.mu.Unlock()
 	if !known {
 		return nil
 	}
-	return g.Holdings.Begin(holdings.Reconcile{Partition: p, Owed: owed, Tidy: g.tidy()})
+	return g.Holdings.Begin(holdings.Reconcile{Spot: spot, Debt: debt, Tidy: g.tidy()})
 }
 
 // end comes before the work's, so that the partition does not look quiet until the controller has asked again.

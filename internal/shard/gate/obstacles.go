@@ -6,75 +6,82 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 
-	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/shard/holdings"
 )
 
 // long is the time from which a reconcile is worth naming, and keeps its partition pinned.
 const long = time.Second
 
-// Obstacles implements holdings.Gate. In offered partitions it also lets the requests go on that are in the way.
-func (g *Gate[R]) Obstacles(partitions partition.Set) map[int]holdings.Obstacle {
-	obstacles := map[int]holdings.Obstacle{}
-	unique := g.unique(partitions)
+// Obstacles implements holdings.Gate. In what is offered it also lets the requests go on that are in the way.
+func (g *Gate[R]) Obstacles(scope holdings.Scope, note func(holdings.Spot, holdings.Obstacle)) {
+	inTheWay := g.unique(scope)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	offered := g.Holdings.State().Offered
-	for req, p := range unique {
-		obstacles[p] = holdings.Obstacle{What: "a request of controller " + g.Name + " that the next owner would not make", Until: "it is done"}
-		if _, waits := g.waits.requests[req]; waits && offered.Has(p) {
-			g.owed[req] = p
+	state := g.Holdings.State()
+	for req, spot := range inTheWay {
+		_, waits := g.waits.requests[req]
+		_, retried := g.retries[req]
+		if (waits || retried) && state.Offers(spot) {
+			g.owed[req] = spot.Partition
 		}
+		note(spot, holdings.Obstacle{What: "a request of controller " + g.Name + " that the next owner would not make", Until: "it is done"})
 	}
 	for req, p := range g.retries {
-		if partitions.Has(p) {
-			obstacles[p] = holdings.Obstacle{What: "a reconcile of controller " + g.Name + " that is being retried", Until: "it succeeds"}
-			unique[req] = p
+		if scope.Partitions.Has(p) {
+			note(holdings.Spot{Partition: p}, holdings.Obstacle{What: "a reconcile of controller " + g.Name + " that is being retried", Until: "it succeeds"})
+			inTheWay[req] = g.spotOf(req, p)
 		}
 	}
-	for _, r := range g.meter.running {
-		if partitions.Has(r.partition) && time.Since(r.began) >= long {
-			obstacles[r.partition] = holdings.Obstacle{What: "a long reconcile of controller " + g.Name, Until: "it returns"}
+	for req, r := range g.meter.running {
+		if time.Since(r.began) >= long {
+			note(g.spotOf(req, r.partition), holdings.Obstacle{What: "a long reconcile of controller " + g.Name, Until: "it returns"})
 		}
 	}
-	for req, p := range unique {
-		if parked, ok := g.parked[req]; ok && offered.Has(p) {
+	for req, spot := range inTheWay {
+		if parked, ok := g.parked[req]; ok && state.Offers(spot) && state.Admits(spot, g.debtLocked(req)) {
 			g.queue.push(priorityqueue.AddOpts{Priority: &parked.priority}, req)
 			g.unparkLocked(req)
 		}
 	}
-	return obstacles
 }
 
-// unique returns the requests that wait in the partitions, and that a replay would not make again.
-func (g *Gate[R]) unique(partitions partition.Set) map[R]int {
-	waiting := map[R]int{}
+// unique returns the requests that wait in the scope, and that a replay would not make again.
+func (g *Gate[R]) unique(scope holdings.Scope) map[R]holdings.Spot {
+	waiting := map[R]holdings.Spot{}
 	g.mu.Lock()
 	for req, w := range g.waits.requests {
-		if partitions.Has(int(w.partition)) {
-			waiting[req] = int(w.partition)
+		if spot := g.spotOf(req, int(w.partition)); scope.Has(spot) {
+			waiting[req] = spot
+		}
+	}
+	for req, p := range g.retries {
+		if spot := g.spotOf(req, p); scope.Namespaces.Has(spot.Namespace) {
+			waiting[req] = spot
 		}
 	}
 	replayed := g.replayed
 	g.mu.Unlock()
 
-	maps.DeleteFunc(waiting, func(req R, _ int) bool {
+	maps.DeleteFunc(waiting, func(req R, _ holdings.Spot) bool {
 		obj := g.Objects.Get(g.keyOf(req))
 		return obj != nil && replayed != nil && replayed.again(probed, obj)
 	})
 	if len(waiting) > 0 {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		for s := range g.standingLocked(partitions) {
+		for s := range g.standingLocked(scope) {
 			delete(waiting, s.request)
 		}
 	}
 	return waiting
 }
 
-// isOwedLocked reports whether the request may run in an offered partition.
-func (g *Gate[R]) isOwedLocked(req R) bool {
-	_, owed := g.owed[req]
-	_, retried := g.retries[req]
-	return owed || retried
+func (g *Gate[R]) debtLocked(req R) holdings.Debt {
+	if _, owed := g.owed[req]; owed {
+		return holdings.Owed
+	}
+	if _, retried := g.retries[req]; retried {
+		return holdings.Retried
+	}
+	return holdings.Free
 }

@@ -39,6 +39,8 @@ type Channel struct {
 	Heard bool
 	// Dropped are the partitions of the requests that were other shards', unless the shard has gained them since.
 	Dropped partition.Set
+	// pooled are those of them that the shard had, where the namespace was a pool's.
+	pooled partition.Set
 }
 
 // outcomes is guarded by the gate's lock.
@@ -89,8 +91,10 @@ func (g *Gate[R]) hearLocked(from *Channel, key client.ObjectKey, kept bool) {
 		return
 	}
 	if from.Heard = true; !kept {
-		p, _ := g.partitionLocked(key) // One that cannot be told counts as the first.
-		from.Dropped.Add(p)
+		spot, known := g.spotLocked(key) // One that cannot be told counts as the first.
+		if from.Dropped.Add(spot.Partition); known && g.Holdings.State().Kept.Has(spot.Partition) {
+			from.pooled.Add(spot.Partition)
+		}
 	}
 }
 
@@ -98,19 +102,22 @@ func (g *Gate[R]) hearLocked(from *Channel, key client.ObjectKey, kept bool) {
 func (g *Gate[R]) Outcomes() (o Outcomes) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	kept := g.Holdings.State().Kept
+	state := g.Holdings.State()
 	maps.DeleteFunc(g.outcomes.failures, func(_ R, f Failure) bool {
 		// A terminal error has no retry, and a predicate may hide its object's deletion.
-		return !kept.Has(f.Partition) || f.terminal && g.Objects.Get(f.Object) == nil
+		return !state.Keeps(holdings.Spot{Partition: f.Partition, Namespace: f.Object.Namespace}) || f.terminal && g.Objects.Get(f.Object) == nil
 	})
 	o.Failures = slices.SortedFunc(maps.Values(g.outcomes.failures), func(a, b Failure) int { return b.since.Compare(a.since) })
 	for _, f := range o.Failures {
 		o.Failing.Add(f.Partition)
 	}
-	g.outcomes.succeeded = g.outcomes.succeeded.Intersect(kept)
+	g.outcomes.succeeded = g.outcomes.succeeded.Intersect(state.Kept)
 	o.Succeeded = g.outcomes.succeeded.Minus(o.Failing)
 	for _, c := range g.outcomes.channels {
-		c.Dropped = c.Dropped.Minus(kept)
+		if !state.Shares() {
+			c.pooled = partition.Set{}
+		}
+		c.Dropped = c.Dropped.Minus(state.Kept.Minus(c.pooled))
 		o.Channels = append(o.Channels, *c)
 	}
 	return o

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+
+	"github.com/ringshard/ringshard/internal/shard/holdings"
 )
 
 // parking orders the requests that wait for their partition. A change that was made during the
@@ -79,7 +81,7 @@ func (g *Gate[R]) feedLocked() {
 			return
 		}
 		g.due = g.due[1:]
-		if _, ok := g.parked[next.request]; ok && state.Open.Has(next.partition) {
+		if _, ok := g.parked[next.request]; ok && state.Admits(g.spotOf(next.request, next.partition), holdings.Free) {
 			g.queue.push(priorityqueue.AddOpts{Priority: &next.priority}, next.request)
 			g.unparkLocked(next.request)
 			fed++

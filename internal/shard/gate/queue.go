@@ -99,9 +99,9 @@ func (q *queue[R]) AddWithOpts(opts priorityqueue.AddOpts, reqs ...R) {
 
 // admitLocked parks or queues a request, or drops it and returns false. version is that of its cause.
 func (g *Gate[R]) admitLocked(opts priorityqueue.AddOpts, req R, key client.ObjectKey, version uint64) (kept bool) {
-	p, known := g.partitionLocked(key)
-	state := g.Holdings.State()
-	if !known || !state.Kept.Has(p) {
+	spot, known := g.spotLocked(key)
+	p, state := spot.Partition, g.Holdings.State()
+	if !known || !state.Keeps(spot) {
 		delete(g.waits.requests, req)
 		delete(g.retries, req)
 		delete(g.owed, req)
@@ -115,7 +115,7 @@ func (g *Gate[R]) admitLocked(opts priorityqueue.AddOpts, req R, key client.Obje
 	switch {
 	case opts.After > 0 || opts.RateLimited:
 		g.queue.push(opts, req)
-	case state.Open.Has(p), state.Offered.Has(p) && g.isOwedLocked(req):
+	case state.Admits(spot, g.debtLocked(req)):
 		g.queue.push(opts, req)
 		g.unparkLocked(req)
 	default:

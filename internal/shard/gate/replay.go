@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/ringshard/ringshard/internal/ring/partition"
+	"github.com/ringshard/ringshard/internal/shard/holdings"
 )
 
 // A shard that gains a partition must make the requests that a process would make at its start, and those that
@@ -81,9 +81,9 @@ func (g *Gate[R]) rememberForeignLocked(req R, key client.ObjectKey) {
 func (g *Gate[R]) adopt(req R, key client.ObjectKey) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	p, known := g.partitionLocked(key)
+	spot, known := g.spotLocked(key)
 	g.noteRequestLocked(key)
-	g.rememberLocked(nil, event{}, priorityqueue.AddOpts{}, req, key, known && g.Holdings.State().Kept.Has(p))
+	g.rememberLocked(nil, event{}, priorityqueue.AddOpts{}, req, key, known && g.Holdings.State().Keeps(spot))
 }
 
 // supersedeLocked forgets what For asked for an earlier state of an object. Its predicates may no longer want that.
@@ -103,13 +103,12 @@ func (g *Gate[R]) Started() {
 	}
 }
 
-// standingLocked yields the requests in the partitions that a process would make at its start, but for those of For.
-func (g *Gate[R]) standingLocked(partitions partition.Set) iter.Seq2[standing[R], int] {
-	return func(yield func(standing[R], int) bool) {
+// standingLocked yields the requests in the scope that a process would make at its start, but for those of For.
+func (g *Gate[R]) standingLocked(scope holdings.Scope) iter.Seq[standing[R]] {
+	return func(yield func(standing[R]) bool) {
 		try := func(s standing[R]) bool {
 			key := g.keyOf(s.request)
-			p, known := g.Objects.Partition(key)
-			return !known || !partitions.Has(p) || s.found && g.Objects.Get(key) == nil || yield(s, p)
+			return !g.keeps(scope, key) || s.found && g.Objects.Get(key) == nil || yield(s)
 		}
 		for _, s := range g.initial {
 			if !try(s) {
@@ -131,8 +130,13 @@ func (g *Gate[R]) standingLocked(partitions partition.Set) iter.Seq2[standing[R]
 	}
 }
 
+func (g *Gate[R]) keeps(scope holdings.Scope, key client.ObjectKey) bool {
+	spot, kept := g.keptSpot(key)
+	return kept && scope.Has(spot)
+}
+
 // Replay implements holdings.Gate.
-func (g *Gate[R]) Replay(gained partition.Set, since time.Time) {
+func (g *Gate[R]) Replay(gained holdings.Scope, since time.Time) {
 	g.mu.Lock()
 	replayed, ready := g.replayed, g.queue != nil
 	g.mu.Unlock()
@@ -140,7 +144,7 @@ func (g *Gate[R]) Replay(gained partition.Set, since time.Time) {
 		return // Its sources have yet to make their first requests.
 	}
 	for _, key := range g.Objects.Staying() {
-		if p, known := g.Objects.Partition(key); !known || !gained.Has(p) {
+		if !g.keeps(gained, key) {
 			continue
 		}
 		if obj := g.Objects.Get(key); obj != nil {
@@ -161,7 +165,7 @@ func (g *Gate[R]) Replay(gained partition.Set, since time.Time) {
 		repeat(s.request, s.version)
 	}
 	for req, r := range g.recent {
-		if p, known := g.Objects.Partition(g.keyOf(req)); known && gained.Has(p) {
+		if g.keeps(gained, g.keyOf(req)) {
 			if delete(g.recent, req); r.at.After(since) {
 				repeat(req, r.version)
 			}

@@ -10,7 +10,6 @@ import (
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/shard/holdings"
 )
 
@@ -53,9 +52,9 @@ func (g *Gate[R]) track(obj client.Object) {
 	key := client.ObjectKeyFromObject(obj)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if p, known := g.Objects.Partition(key); known && g.Holdings.State().Kept.Has(p) {
+	if spot, kept := g.keptSpot(key); kept {
 		t := g.tracked[key]
-		t.partition = uint16(p)
+		t.partition = uint16(spot.Partition)
 		g.tracked[key] = t
 	}
 }
@@ -68,12 +67,25 @@ func requestFor[R comparable](key client.ObjectKey, req R) R {
 	return req
 }
 
-func (g *Gate[R]) partitionLocked(key client.ObjectKey) (int, bool) {
-	if p, known := g.Objects.Partition(key); known || !g.Objects.FollowsOwner() {
-		return p, known
+// spotLocked also goes by what is tracked.
+func (g *Gate[R]) spotLocked(key client.ObjectKey) (holdings.Spot, bool) {
+	p, known := g.Objects.Partition(key)
+	if !known && g.Objects.FollowsOwner() {
+		t, tracked := g.tracked[key]
+		p, known = int(t.partition), tracked
 	}
-	t, ok := g.tracked[key]
-	return int(t.partition), ok
+	return holdings.Spot{Partition: p, Namespace: key.Namespace}, known
+}
+
+// keptSpot reports whether the object is known to be where requests are kept.
+func (g *Gate[R]) keptSpot(key client.ObjectKey) (holdings.Spot, bool) {
+	p, known := g.Objects.Partition(key)
+	spot := holdings.Spot{Partition: p, Namespace: key.Namespace}
+	return spot, known && g.Holdings.State().Keeps(spot)
+}
+
+func (g *Gate[R]) spotOf(req R, p int) holdings.Spot {
+	return holdings.Spot{Partition: p, Namespace: g.keyOf(req).Namespace}
 }
 
 func (g *Gate[R]) noteRequestLocked(key client.ObjectKey) {
@@ -117,36 +129,37 @@ func (g *Gate[R]) untrack(key client.ObjectKey) tracking {
 	return t
 }
 
-// Leave forgets the objects of drained partitions, and returns the calls that tell the reconciler.
+// Leave forgets the objects of what has drained, and returns the calls that tell the reconciler.
 // They do not go through the queue, where they would wait for long reconciles of objects that stay.
-func (g *Gate[R]) Leave(drained partition.Set) map[int]func(context.Context) {
+func (g *Gate[R]) Leave(drained holdings.Scope) map[holdings.Spot]func(context.Context) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for req, p := range g.parked {
-		if drained.Has(p.partition) {
+		if drained.Has(g.spotOf(req, p.partition)) {
 			g.unparkLocked(req)
 		}
 	}
-	g.waits.leave(drained)
+	isDrained := func(req R, p int) bool { return drained.Has(g.spotOf(req, p)) }
+	g.waits.leave(isDrained)
 	for _, requests := range []map[R]int{g.retries, g.owed} {
-		maps.DeleteFunc(requests, func(_ R, p int) bool { return drained.Has(p) })
+		maps.DeleteFunc(requests, isDrained)
 	}
 	maps.DeleteFunc(g.unselected, func(key client.ObjectKey, u unselected[R]) bool {
 		p, known := g.Objects.Partition(key)
-		return u.ended.IsZero() && (!known || drained.Has(p))
+		return u.ended.IsZero() && (!known || drained.Has(holdings.Spot{Partition: p, Namespace: key.Namespace}))
 	})
-	left := map[int][]client.ObjectKey{}
+	left := map[holdings.Spot][]client.ObjectKey{}
 	maps.DeleteFunc(g.tracked, func(key client.ObjectKey, t tracking) bool {
-		p := int(t.partition)
-		if drained.Has(p) && t.reconciled && g.left != nil {
+		spot := holdings.Spot{Partition: int(t.partition), Namespace: key.Namespace}
+		if drained.Has(spot) && t.reconciled && g.left != nil {
 			t.leave()
-			left[p] = append(left[p], key)
+			left[spot] = append(left[spot], key)
 		}
-		return drained.Has(p)
+		return drained.Has(spot)
 	})
-	calls := map[int]func(context.Context){}
-	for p, keys := range left {
-		calls[p] = func(ctx context.Context) {
+	calls := map[holdings.Spot]func(context.Context){}
+	for spot, keys := range left {
+		calls[spot] = func(ctx context.Context) {
 			for _, key := range keys {
 				ctx, req := g.Context(ctx, key), reconcile.Request{NamespacedName: key}
 				if err := Recovering(func() error { g.left.ObjectLeft(ctx, req); return nil }); err != nil {

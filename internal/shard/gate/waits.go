@@ -71,8 +71,8 @@ func (w *waits[R]) forWorkers(open partition.Set) iter.Seq[time.Time] {
 	}
 }
 
-func (w *waits[R]) leave(partitions partition.Set) {
-	maps.DeleteFunc(w.requests, func(_ R, one wait) bool { return partitions.Has(int(one.partition)) })
+func (w *waits[R]) leave(drained func(req R, partition int) bool) {
+	maps.DeleteFunc(w.requests, func(req R, one wait) bool { return drained(req, int(one.partition)) })
 }
 
 func (w *waits[R]) longest(now time.Time, open partition.Set) (longest time.Duration) {

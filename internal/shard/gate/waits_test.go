@@ -33,7 +33,7 @@ func TestLongestWait(t *testing.T) {
 		"a change during a replay":      {[]step{add(10, "a", replay), add(10, "b", replay), add(60, "a", change), start(98, "b")}, 40},
 		"a resync after a change":       {[]step{add(10, "a", change), add(20, "a", replay), add(20, "b", replay), start(98, "b")}, 90},
 		"a partition that is not open":  {[]step{add(10, "c", change)}, 0},
-		"a partition that has left":     {[]step{add(10, "a", change), func(w *waits[string]) { w.leave(partition.Of(0)) }}, 0},
+		"a partition that has left":     {[]step{add(10, "a", change), func(w *waits[string]) { w.leave(func(_ string, p int) bool { return p == 0 }) }}, 0},
 	} {
 		var w waits[string]
 		for _, do := range tt.steps {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -48,26 +49,17 @@ type Share interface {
 
 // Gate is the gate of one controller.
 type Gate interface {
-	// Replay makes the requests for partitions that were gained, and those that it has dropped since then.
-	Replay(gained partition.Set, since time.Time)
-	// Obstacles says, for those of the partitions that have one, what would be lost if it moved now.
-	Obstacles(partition.Set) map[int]Obstacle
+	// Replay makes the requests for what was gained, and those that it has dropped since then.
+	Replay(gained Scope, since time.Time)
+	// Obstacles notes all that would be lost if the scope moved now.
+	Obstacles(_ Scope, note func(Spot, Obstacle))
 
 	// The other two must not call the Holdings, but for State.
 
 	// Resume says that work may start in more partitions, or that nothing moves any more.
 	Resume()
-	// Leave says that the partitions have drained. It returns what is still to do in each.
-	Leave(partition.Set) map[int]func(context.Context)
-}
-
-// State says what becomes of a request.
-type State struct {
-	// Kept are the partitions whose requests are kept. In those that are Open, work may start. In those
-	// that are Offered, only what stands in the way of the move may.
-	Kept, Open, Offered partition.Set
-	// Moving says that partitions are waiting for a list, here or on another shard.
-	Moving bool
+	// Leave says that the scope has drained. It returns what is still to do there.
+	Leave(Scope) map[Spot]func(context.Context)
 }
 
 // Options are what Holdings are made of.
@@ -98,9 +90,14 @@ type Holdings struct {
 	stays  [partition.Max]*stay
 	lastID uint64
 	gates  []Gate
-	// sites has one for each partition that has had work, and marked has the same by their goroutines' labels.
-	sites  [partition.Max]*site
-	marked map[background.Labels]int
+	// lives has the context of the reconciles in each partition that has had one. It ends at shutdown, as the
+	// manager's does, or to abort them. It outlasts a stay, as what they leave behind may.
+	lives [partition.Max]lifetime
+	sites sites
+	// spaces has the stays of namespaces. One without is open on an ordinary shard, and gone on a pool's.
+	spaces  map[string]*stay
+	answer  protocol.Namespaces
+	doubted time.Time
 	// anywhere is for the writes that are not known to be in one partition.
 	anywhere lifetime
 	offers   offers
@@ -110,7 +107,8 @@ type Holdings struct {
 func New(opts Options) *Holdings {
 	h := &Holdings{
 		opts: opts, gauge: openPartitions.WithLabelValues(opts.Identity.Ring), anywhere: newLifetime(),
-		toLoad: make(chan struct{}, 1), toExamine: make(chan struct{}, 1), marked: map[background.Labels]int{},
+		toLoad: make(chan struct{}, 1), toExamine: make(chan struct{}, 1),
+		spaces: map[string]*stay{}, sites: sites{at: map[Spot]*site{}, marked: map[background.Labels]Spot{}, limit: fewSites},
 	}
 	h.state.Store(&State{})
 	return h
@@ -141,7 +139,7 @@ func (h *Holdings) Assign(grant membership.Grant) {
 	before := h.grant
 	h.grant, h.offers.yielded = grant, h.offers.yielded.Intersect(grant.Partitions)
 	h.offers.declined = h.offers.declined.Intersect(grant.Offered)
-	if grant.Offered != before.Offered || grant.Pinned != before.Pinned || grant.Fenced != before.Fenced {
+	if grant.Offered != before.Offered || grant.Pinned != before.Pinned || grant.Fenced != before.Fenced || grant.Sides != before.Sides {
 		h.offers.describe(grant.Pinned)
 		wakeup.Send(h.toExamine)
 	}
@@ -151,9 +149,9 @@ func (h *Holdings) Assign(grant membership.Grant) {
 		}
 	}
 	h.advanceLocked()
-	for p, s := range &h.sites {
-		if s != nil && grant.Stopping && !grant.Partitions.Has(p) {
-			s.life.cancel(ErrShutdown)
+	for p, life := range &h.lives {
+		if life.cancel != nil && grant.Stopping && !grant.Partitions.Has(p) {
+			life.cancel(ErrShutdown)
 		}
 	}
 }
@@ -170,6 +168,7 @@ func (h *Holdings) advanceLocked() {
 	keep := h.grant.Partitions.Minus(h.offers.yielded)
 	h.drainLocked(keep)
 	h.turnOverLocked(keep)
+	h.advanceSpacesLocked(time.Now())
 	h.publishLocked()
 }
 
@@ -193,9 +192,10 @@ func (h *Holdings) publishLocked() {
 		Open: working.Minus(h.grant.Offered), Offered: working.Intersect(h.grant.Offered),
 	}
 	now.Moving = h.opts.Share != nil && (protocol.HandingOver(h.grant.Ring) || now.Kept != working)
+	now.namespaces, now.rest = h.accessLocked()
 	before := h.state.Swap(now)
 	h.gauge.Add(float64(working.Len() - before.Open.Len() - before.Offered.Len()))
-	if !now.Open.Minus(before.Open).Empty() || before.Moving && !now.Moving {
+	if !now.Open.Minus(before.Open).Empty() || before.Moving && !now.Moving || !maps.Equal(now.namespaces, before.namespaces) {
 		for _, g := range h.gates {
 			g.Resume()
 		}
@@ -216,9 +216,13 @@ func (h *Holdings) drainLocked(keep partition.Set) {
 	for p := range drained.All() {
 		h.stays[p].phase = leaving
 	}
+	h.leaveLocked(Scope{Partitions: drained})
+}
+
+func (h *Holdings) leaveLocked(drained Scope) {
 	for _, g := range h.gates {
-		for p, do := range g.Leave(drained) {
-			w := h.beginLocked(h.stays[p], h.stays[p].grace)
+		for spot, do := range g.Leave(drained) {
+			w := h.beginLocked(spot, h.stays[spot.Partition].grace)
 			go func() {
 				defer w.End()
 				background.Manager.Apply()
@@ -237,7 +241,7 @@ func (h *Holdings) turnOverLocked(keep partition.Set) {
 	gained := keep.Minus(h.present())
 	for p := range gained.All() {
 		h.lastID++
-		h.stays[p] = &stay{partition: p, id: h.lastID, grace: newLifetime(), endless: newLifetime()}
+		h.stays[p] = &stay{id: h.lastID, grace: newLifetime(), endless: newLifetime()}
 	}
 	if freed.Empty() && gained.Empty() {
 		return
@@ -267,6 +271,7 @@ func (h *Holdings) Progress(granted partition.Set) membership.Progress {
 	return membership.Progress{
 		Loading: granted.Minus(h.where(func(s *stay) bool { return s.phase == open })),
 		Yielded: h.offers.yielded, Declined: h.offers.declined, Quiet: h.offers.quiet.Intersect(h.grant.Pinned), Pins: cmp.Or(h.offers.text, h.offers.parting),
+		Namespaces: h.answer,
 	}
 }
 
@@ -291,9 +296,9 @@ func (h *Holdings) Abort(partitions partition.Set) {
 	}
 	for p := range h.present().Intersect(partitions).All() {
 		s := h.stays[p]
-		if site := h.sites[p]; site != nil && s.running > 0 {
-			site.life.cancel(cause)
-			site.life = newLifetime()
+		if life := &h.lives[p]; life.cancel != nil && s.running > 0 {
+			life.cancel(cause)
+			*life = newLifetime()
 		}
 		s.grace.cancel(cause)
 		s.endless.cancel(cause)

@@ -2,9 +2,14 @@ package holdings
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/ringshard/ringshard/internal/kube/wakeup"
+	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
 // Advance is called when the Share has loaded something.
@@ -19,6 +24,7 @@ func (h *Holdings) load(ctx context.Context) {
 			return
 		case <-h.toLoad:
 		}
+		h.loadSpaces(ctx)
 		h.mu.Lock()
 		stays, grant := h.loadingLocked(), h.grant
 		h.mu.Unlock()
@@ -40,7 +46,7 @@ func (h *Holdings) load(ctx context.Context) {
 			since = time.Now().Add(-2*h.opts.Identity.DrainTimeout - h.opts.Identity.LeaseDuration)
 		}
 		for _, g := range h.allGates() {
-			g.Replay(ready, since)
+			g.Replay(Scope{Partitions: ready}, since)
 		}
 
 		h.mu.Lock()
@@ -56,6 +62,32 @@ func (h *Holdings) load(ctx context.Context) {
 			h.opts.Changed()
 		}
 	}
+}
+
+// loadSpaces does the same for namespaces. No table accounts for what their last side wrote.
+func (h *Holdings) loadSpaces(ctx context.Context) {
+	h.mu.Lock()
+	stays := maps.Clone(h.spaces)
+	maps.DeleteFunc(stays, func(_ string, s *stay) bool { return s.phase != loading })
+	h.mu.Unlock()
+	if len(stays) == 0 {
+		return
+	}
+	if h.opts.CatchUp(ctx, nil, false); ctx.Err() != nil {
+		return
+	}
+	gained := sets.KeySet(stays)
+	for _, g := range h.allGates() {
+		g.Replay(Scope{Namespaces: gained}, time.Time{})
+	}
+	h.opts.Log.Info("Opened namespaces", "namespaces", fmt.Sprintf("%.1000s", protocol.NamesOf(gained.UnsortedList()...)))
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, s := range stays {
+		s.phase = max(s.phase, open)
+	}
+	h.advanceLocked()
+	wakeup.Send(h.toExamine)
 }
 
 func (h *Holdings) loadingLocked() *Stays {

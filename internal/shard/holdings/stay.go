@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/ringshard/ringshard/internal/ring/partition"
-	"github.com/ringshard/ringshard/internal/shard/background"
 )
 
 // phase is the stage that a stay is in. A stay only ever moves forward.
@@ -19,6 +18,8 @@ const (
 	draining
 	// leaving: the controllers are being told which objects have left.
 	leaving
+	// gone: a namespace is another pool's. A partition then has no stay.
+	gone
 )
 
 type lifetime struct {
@@ -31,27 +32,23 @@ func newLifetime() lifetime {
 	return lifetime{ctx, cancel}
 }
 
-// stay is one unbroken time of a partition on this shard.
+// stay is one unbroken time of a partition, or of a namespace, on this shard.
 type stay struct {
-	partition int
-	id        uint64
-	phase     phase
+	id    uint64
+	phase phase
 	// running counts the work that ends by itself, and spawned that which ends when it is told to. begun counts all reconciles.
 	running, spawned int
 	begun            uint64
 	// grace is for writes and ObjectLeft, and ends only with an abort. endless also ends when the drain begins.
 	grace, endless lifetime
+	// clean is one more than begun was when it was last found without background work. Only a reconcile can change
+	// that, so a process that takes longer over a look than an offer lasts still takes the next offer.
+	clean uint64
+	// offer is that of a namespace.
+	offer offer
 }
 
 func (s *stay) busy() bool { return s.running+s.spawned > 0 }
-
-// site is what the reconciles of a partition share. It outlasts a stay, as what they leave behind may.
-type site struct {
-	// life is a reconcile's context. It ends at shutdown, as the manager's does, or to abort a reconcile.
-	life lifetime
-	// mark is on the goroutines that reconciles start, and tidyMark on those of a reconciler that ends them itself.
-	mark, tidyMark *background.Mark
-}
 
 // Stays gives each partition that has a stay a number, and the others zero. A partition that is lost and
 // gained again gets a higher one, so it is loaded afresh even by an informer that missed the gap.

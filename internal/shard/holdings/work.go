@@ -3,18 +3,22 @@ package holdings
 import (
 	"context"
 
+	"github.com/ringshard/ringshard/internal/kube/wakeup"
 	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/shard/background"
 	"github.com/ringshard/ringshard/internal/shard/caller"
 )
 
-// Work is something that runs in a partition, and keeps it from being reported free until End.
+// Work is something that runs in a spot, and keeps its partition and its namespace from being reported free until End.
 type Work struct {
 	holdings *Holdings
-	stay     *stay
-	life     context.Context
-	mark     *background.Mark
-	spawned  bool
+	spot     Spot
+	// space is the stay of the namespace, and site is nil unless the work is a reconcile.
+	stay, space *stay
+	site        *site
+	life        context.Context
+	mark        *background.Mark
+	spawned     bool
 }
 
 type workKey struct{}
@@ -27,9 +31,8 @@ func Of(ctx context.Context) *Work {
 
 // Reconcile describes one that is to begin.
 type Reconcile struct {
-	Partition int
-	// Owed says that an offered partition cannot move before it has run.
-	Owed bool
+	Spot
+	Debt Debt
 	// Tidy says that the reconciler ends what it has started for an object when that leaves.
 	Tidy bool
 }
@@ -38,34 +41,36 @@ type Reconcile struct {
 func (h *Holdings) Begin(r Reconcile) *Work {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	p := r.Partition
-	if state := h.State(); !state.Open.Has(p) && (!r.Owed || !state.Offered.Has(p)) {
+	if !h.State().Admits(r.Spot, r.Debt) {
 		return nil
 	}
-	if h.sites[p] == nil {
-		s := &site{life: newLifetime(), mark: background.NewMark(), tidyMark: background.NewMark()}
-		h.sites[p], h.marked[s.mark.Labels], h.marked[s.tidyMark.Labels] = s, p, p
+	life := &h.lives[r.Partition]
+	if life.cancel == nil {
+		*life = newLifetime()
 	}
-	h.stays[p].begun++
-	w := h.beginLocked(h.stays[p], h.sites[p].life.Context)
-	if w.mark = h.sites[p].mark; r.Tidy {
-		w.mark = h.sites[p].tidyMark
+	w := h.beginLocked(r.Spot, life.Context)
+	w.stay.begun++
+	w.space.begun++
+	if w.site, w.mark = h.sites.begin(r.Spot, r.Tidy); len(h.sites.at) > h.sites.limit {
+		wakeup.Send(h.toExamine)
 	}
 	return w
 }
 
-func (h *Holdings) beginLocked(s *stay, life context.Context) *Work {
-	s.running++
-	return &Work{holdings: h, stay: s, life: life, mark: background.Manager}
+func (h *Holdings) beginLocked(spot Spot, life context.Context) *Work {
+	w := &Work{holdings: h, spot: spot, stay: h.stays[spot.Partition], space: h.spaceLocked(spot.Namespace), life: life, mark: background.Manager}
+	w.stay.running++
+	w.space.running++
+	return w
 }
 
 // Spawn begins work that runs until it is cancelled, which it is when the partition has to drain. It
-// stands in the way of no move. w must still be running.
+// stands in the way of no move. w must still be running, for a cluster-scoped object.
 func (w *Work) Spawn() *Work {
 	w.holdings.mu.Lock()
 	defer w.holdings.mu.Unlock()
 	w.stay.spawned++
-	spawned := &Work{holdings: w.holdings, stay: w.stay, life: w.stay.endless, mark: background.Manager, spawned: true}
+	spawned := &Work{holdings: w.holdings, spot: w.spot, stay: w.stay, space: w.space, life: w.stay.endless, mark: background.Manager, spawned: true}
 	if w.life.Err() != nil {
 		spawned.life = w.life
 	}
@@ -81,15 +86,19 @@ func (w *Work) End() {
 		s.spawned--
 	} else {
 		s.running--
+		w.space.running--
 	}
-	if !s.busy() && (s.phase >= draining || h.grant.Fenced) {
+	if w.site != nil {
+		w.site.running--
+	}
+	if !s.busy() && (s.phase >= draining || h.grant.Fenced) || !w.space.busy() && w.space.phase >= draining {
 		h.advanceLocked()
 		h.opts.Changed()
 	}
 }
 
 // Partition returns the partition that the work is in.
-func (w *Work) Partition() int { return w.stay.partition }
+func (w *Work) Partition() int { return w.spot.Partition }
 
 // Life ends when the work must.
 func (w *Work) Life() context.Context { return w.life }
@@ -133,20 +142,19 @@ type Write struct {
 }
 
 // BeginWrite tells whose write it is by its context, or else by its goroutine. It fails for work whose partition
-// has left. Any other write may concern every partition, and holds none.
+// or namespace has left. Any other write may concern every partition, and holds none.
 func (h *Holdings) BeginWrite(ctx context.Context) (Write, error) {
 	by, labels := Of(ctx), background.Current()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	var s *stay
+	held := func(spot Spot) bool { return h.stays[spot.Partition] != nil && h.hasSpaceLocked(spot.Namespace) }
 	byContext := by != nil && by.holdings == h
-	p, byGoroutine := h.marked[labels]
+	spot, byGoroutine := h.sites.marked[labels]
 	// A program may keep the context of one reconcile, and use it in others.
 	switch {
-	case byContext && h.stays[by.Partition()] != nil && (by.stay.busy() || !byGoroutine || h.stays[p] == nil):
-		s = h.stays[by.Partition()]
-	case byGoroutine && h.stays[p] != nil:
-		s = h.stays[p]
+	case byContext && held(by.spot) && (by.stay.busy() && by.space.busy() || !byGoroutine || !held(spot)):
+		spot = by.spot
+	case byGoroutine && held(spot):
 	case byContext, byGoroutine && h.grant.Stopping:
 		return Write{}, ErrLeft
 	default:
@@ -156,5 +164,6 @@ func (h *Holdings) BeginWrite(ctx context.Context) (Write, error) {
 		}
 		return Write{Partitions: h.present(), Life: h.anywhere, End: func() {}}, nil
 	}
-	return Write{Partitions: partition.Of(s.partition), InWork: true, Life: s.grace, End: h.beginLocked(s, s.grace).End}, nil
+	grace := h.stays[spot.Partition].grace
+	return Write{Partitions: partition.Of(spot.Partition), InWork: true, Life: grace, End: h.beginLocked(spot, grace).End}, nil
 }

@@ -153,6 +153,11 @@ func (s *Set) all() (running []*Informer) {
 	return running
 }
 
+// Matching returns the informers of some kinds.
+func (s *Set) Matching(matters Matters) []*Informer {
+	return slices.DeleteFunc(s.all(), func(i *Informer) bool { return !matters(i.Key.GroupKind()) })
+}
+
 func (s *Set) ofKind(kind schema.GroupKind) []*Informer {
 	s.mu.Lock()
 	defer s.mu.Unlock()

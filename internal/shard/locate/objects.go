@@ -7,6 +7,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -52,6 +54,18 @@ func (s *Locator) labelled(key informers.Key, name client.ObjectKey) (int, bool)
 		}
 	}
 	return 0, false
+}
+
+// Occupied returns the namespaces that have a cached object of a main kind.
+func (s *Locator) Occupied() sets.Set[string] {
+	names, ring := sets.New[string](), s.Layouts.Current()
+	for _, i := range s.Informers.Matching(func(kind schema.GroupKind) bool { return ring != nil && ring.Main(kind) != nil }) {
+		for _, key := range i.GetStore().ListKeys() {
+			name, _ := toolscache.ParseObjectName(key) // The store has made it from one.
+			names.Insert(name.Namespace)
+		}
+	}
+	return names.Delete("")
 }
 
 // Objects implements gate.Objects for one main kind.

@@ -3,7 +3,6 @@ package locate
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
@@ -38,9 +37,7 @@ func namespaceMetadata() *metav1.PartialObjectMetadata {
 }
 
 // needsNamespaces is false for a selector that tests only names, so that shards need no right for it.
-func needsNamespaces(ring *layout.Layout) bool {
-	return slices.ContainsFunc(placement.SelectorKeys(ring.NamespaceSelector), func(key string) bool { return key != corev1.LabelMetadataName })
-}
+func needsNamespaces(ring *layout.Layout) bool { return placement.NeedsLabels(ring.NamespaceSelector) }
 
 // MustWatchNamespaces reports whether nothing else tells the shard which namespaces are selected.
 func (s *Locator) MustWatchNamespaces() bool {

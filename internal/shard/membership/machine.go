@@ -256,8 +256,13 @@ func (m *Machine) follow(now time.Time) {
 	if m.ring != nil && (next.Ring != nil && next.Ring.UID == m.ring.UID || m.current == nil && m.held.Empty()) {
 		next.Ring = m.ring
 	}
+	if m.table.Serves(next.Ring) {
+		next.Sides = m.table.Sides
+	}
 	if m.table.Serves(next.Ring) && (!otherMode || m.held.Empty()) {
-		next.Whole, next.Written, next.Accounted = m.table.Whole, m.table.Written, m.table.Accounted
+		if next.Whole, next.Written = m.table.Whole, m.table.Written; m.opts.Pool == "" {
+			next.Accounted = m.table.Accounted
+		}
 	} else if next.Ring != nil && m.held.Empty() {
 		next.Whole = protocol.CacheOf(next.Ring, m.table) == v1alpha1.CacheWhole
 	}
@@ -296,7 +301,10 @@ func (m *Machine) row() *protocol.Row {
 	if m.current == nil || !m.table.Serves(m.current.ring) {
 		return nil
 	}
-	return m.table.Row(m.current.lease.UID)
+	if row := m.table.Row(m.current.lease.UID); row != nil && row.Pool == m.opts.Pool {
+		return row
+	}
+	return nil
 }
 
 func (m *Machine) report() protocol.Report {
@@ -309,12 +317,15 @@ func (m *Machine) report() protocol.Report {
 		Offers:       m.opts.Offers,
 		Pinned:       m.grant.Pinned,
 		Pins:         m.progress.Pins,
+		Pools:        m.opts.Pools,
+		Pool:         m.progress.Pool,
+		Namespaces:   m.progress.Namespaces,
 		Whole:        m.opts.Whole,
 		Serves:       m.progress.Serves,
 		Health:       m.progress.Health,
 		Version:      buildinfo.Version(),
 	}
-	report.Health.Fenced = m.grant.Fenced
+	report.Health.Fenced, report.Pool.Selector = m.grant.Fenced, m.opts.Pool
 	if m.opts.Whole && len(m.progress.Written) <= protocol.MaxWritten {
 		report.Written, report.Accounted = m.progress.Written, m.accounted
 	}

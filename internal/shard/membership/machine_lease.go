@@ -161,7 +161,7 @@ func (m *Machine) renew(now time.Time) *Request {
 // this shard can wait for the next renewal, or each change would have every shard write.
 func (m *Machine) hasNews() bool {
 	report, written := m.report(), m.current.lease.Report
-	if row := m.row(); row != nil && written.Generation < row.ReleasingSince {
+	if row := m.row(); row != nil && written.Generation < max(row.ReleasingSince, m.table.Sides.Due(row.Pool)) {
 		return true
 	}
 	written.Generation, written.Step, written.Pins = report.Generation, report.Step, report.Pins

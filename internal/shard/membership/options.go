@@ -38,6 +38,9 @@ type Options struct {
 	Whole bool
 	// Offers says that the workload can decline a move: see Grant.Offered. Otherwise an offer is a plain revocation.
 	Offers bool
+	// Pools says that the workload obeys Grant.Sides. Pool is the selector of the shard's, in its canonical form.
+	Pools bool
+	Pool  string
 	// Locked says that the shard may work only while the ring holds the leader lock: see SeeLock.
 	Locked bool
 }

@@ -33,6 +33,8 @@ type Grant struct {
 	Whole     bool
 	Written   protocol.Written
 	Accounted partition.Set
+	// Sides says in which namespaces the partitions count. It must not be changed.
+	Sides *protocol.Sides
 }
 
 // Progress is how far a Workload has come with its grant. The zero value suits one that loads nothing.
@@ -51,6 +53,9 @@ type Progress struct {
 	// in the code, and what would free it. While Grant.Stopping it may name background work although nothing is
 	// pinned: the sharder then keeps the shard's partitions for its replacement.
 	Pins string
+	// Namespaces answers Grant.Sides, and Pool is what the shard's selector matches.
+	Namespaces protocol.Namespaces
+	Pool       protocol.Pool
 	// Step is the most partitions that should be taken away at a time, or 0 for no limit. A workload
 	// that sets it goes on working after a stop, until its partitions have been revoked.
 	Step int

@@ -140,3 +140,15 @@ func nameOf(r manager.Runnable) string {
 	}
 	return strings.ToLower(cmp.Or(short, name))
 }
+
+// Owns returns an example of each type whose objects a controller follows to their owner, which is of this kind.
+func (p *Part) Owns(owner schema.GroupVersionKind) (children []client.Object) {
+	opened, _ := insides.Open(p.Runnable)
+	_, watches, _ := opened.Watches()
+	for _, w := range watches {
+		if w.EnqueuesController(owner) {
+			children = append(children, w.Type)
+		}
+	}
+	return children
+}

@@ -22,7 +22,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"github.com/ringshard/ringshard/internal/shard/insides"
 	"github.com/ringshard/ringshard/internal/shard/plan"
 )
 
@@ -125,13 +124,9 @@ func (m *Manager) addResources(part *plan.Part) {
 	}
 	kind, main := resourceOf(part.Example)
 	controlled := m.ring.Resources[main]
-	opened, _ := insides.Open(part.Runnable)
-	_, watches, _ := opened.Watches()
-	for _, w := range watches {
-		if w.EnqueuesController(kind) {
-			_, child := resourceOf(w.Type)
-			controlled = append(controlled, child)
-		}
+	for _, obj := range part.Owns(kind) {
+		_, child := resourceOf(obj)
+		controlled = append(controlled, child)
 	}
 	m.ring.Resources[main] = controlled
 }

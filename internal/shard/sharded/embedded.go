@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
@@ -56,8 +57,17 @@ func (s *Shard) plannedResources() (resources []v1alpha1.RingResource) {
 			continue
 		}
 		main := v1alpha1.GroupResource(s.resourceOf(part))
-		if !slices.ContainsFunc(resources, func(r v1alpha1.RingResource) bool { return r.GroupResource == main }) {
-			resources = append(resources, v1alpha1.RingResource{GroupResource: main})
+		i := slices.IndexFunc(resources, func(r v1alpha1.RingResource) bool { return r.GroupResource == main })
+		if i < 0 {
+			i, resources = len(resources), append(resources, v1alpha1.RingResource{GroupResource: main})
+		}
+		// Children decide no partition. With them their caches are checked, and `ringshard where` finds their owner.
+		owner, _ := apiutil.GVKForObject(part.Example, s.mgr.GetScheme())
+		for _, obj := range part.Owns(owner) {
+			kind, _ := apiutil.GVKForObject(obj, s.mgr.GetScheme())
+			if mapping, err := s.mgr.GetRESTMapper().RESTMapping(kind.GroupKind()); err == nil {
+				resources[i].ControlledResources = append(resources[i].ControlledResources, v1alpha1.GroupResource(mapping.Resource.GroupResource()))
+			}
 		}
 	}
 	return resources

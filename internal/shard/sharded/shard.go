@@ -29,6 +29,7 @@ import (
 	"github.com/ringshard/ringshard/internal/shard/locate"
 	"github.com/ringshard/ringshard/internal/shard/membership"
 	"github.com/ringshard/ringshard/internal/shard/plan"
+	"github.com/ringshard/ringshard/internal/shard/pool"
 	"github.com/ringshard/ringshard/internal/shard/rights"
 	"github.com/ringshard/ringshard/internal/shard/shardcache"
 )
@@ -43,6 +44,7 @@ type Shard struct {
 	member   *membership.Member
 	election *election.Election
 	rights   *rights.Check
+	pool     *pool.Pool
 	// planner is nil unless the ring is embedded.
 	planner   *embedded.Planner
 	layouts   *layout.Source
@@ -93,7 +95,7 @@ type Shard struct {
 // newShard changes opts so that the manager elects its leader among the shards.
 func newShard(config *rest.Config, identity membership.Options, hider *hidelabel.Hider, opts *manager.Options) (_ *Shard, err error) {
 	log := opts.Logger.WithName("shard")
-	identity.Locked, identity.Whole, identity.Offers = true, true, true
+	identity.Locked, identity.Whole, identity.Offers, identity.Pools = true, true, true, true
 	s := &Shard{
 		identity: identity, host: config.Host, log: log.WithValues("ring", identity.Ring, "shard", identity.Name),
 		sorted: make(chan struct{}),
@@ -107,6 +109,9 @@ func newShard(config *rest.Config, identity membership.Options, hider *hidelabel
 		return nil, err
 	}
 	if s.rights, err = rights.New(config); err != nil {
+		return nil, err
+	}
+	if s.pool, err = pool.New(identity.Pool, s.member.Wake); err != nil {
 		return nil, err
 	}
 	discoverer, err := discovery.NewDiscoveryClientForConfig(config)
@@ -144,7 +149,7 @@ func (s *Shard) SetStepObjects(objects float64) {
 func (s *Shard) Holds(obj client.Object) bool {
 	key, err := informers.KeyOf(obj, s.mgr.GetScheme())
 	p, known := s.locator.PartitionOf(key, obj)
-	return err == nil && known && s.holdings.State().Kept.Has(p)
+	return err == nil && known && s.holdings.State().Keeps(holdings.Spot{Partition: p, Namespace: obj.GetNamespace()})
 }
 
 // ClusterScoped reports whether the kind is known to be the ring's, and to have no namespaces.
@@ -191,8 +196,9 @@ func (s *Shard) Start(ctx context.Context) error {
 
 	needs := rights.Shard{
 		Identity: s.identity, Manager: s.mgr, Cache: s.programCache, Leader: s.election.OwnLease(),
-		Elects: func() bool { return s.election.Leadership() != "" }, WatchesNamespaces: s.locator.MustWatchNamespaces,
-		Sorted: s.sorted, LeaseNamespace: s.leaseNamespace, Unsynced: s.unsynced, Changed: s.member.Wake, Log: s.log,
+		Elects:            func() bool { return s.election.Leadership() != "" },
+		WatchesNamespaces: func() bool { return s.locator.MustWatchNamespaces() || s.pool.WatchesNamespaces() },
+		Sorted:            s.sorted, LeaseNamespace: s.leaseNamespace, Unsynced: s.unsynced, Changed: s.member.Wake, Log: s.log,
 	}
 	var running sync.WaitGroup
 	running.Go(func() { s.layouts.Run(work, s.layoutChanged) })
@@ -200,6 +206,7 @@ func (s *Shard) Start(ctx context.Context) error {
 	running.Go(func() { s.holdings.Run(work) })
 	running.Go(func() { s.rights.Run(work, needs) })
 	running.Go(func() { s.measure(work) })
+	running.Go(func() { s.pool.Run(work, s.locator.Namespaces, s.locator.Occupied) })
 	if err := s.member.Run(membershipCtx); err != nil {
 		// A reconcile may be hanging. Waiting for it would keep the process from ending.
 		s.abandon(fmt.Errorf("shard %q of ring %q: %w", s.identity.Name, s.identity.Ring, err))

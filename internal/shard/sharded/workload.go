@@ -86,7 +86,7 @@ func (s workload) Progress() membership.Progress {
 	defer s.mu.Unlock()
 	progress := s.holdings.Progress(s.grant.Partitions)
 	progress.Serves, progress.Health, progress.Load, progress.Cached = s.serves, s.health, s.load, s.cached
-	progress.Plan = s.planText
+	progress.Plan, progress.Pool = s.planText, s.pool.Report()
 	progress.Health.Measured, progress.Health.Leader, progress.Health.Lacks = true, s.election.Leadership(), s.rights.Rules()
 	versions := s.fence.Written()
 	s.informers.Seen(versions)
@@ -120,7 +120,7 @@ func (s workload) Ready() error {
 			return errors.Join(fmt.Errorf("the sources of the controller for %s have not synced", c.kind), s.informers.Problem(s.inRing, true), c.problem())
 		}
 	}
-	return cmp.Or(s.locator.Waiting(s.inUse), s.rights.Waiting(), s.informers.Problem(s.inRing, true), s.election.Waiting(), s.planner.Waiting())
+	return cmp.Or(s.locator.Waiting(s.inUse), s.rights.Waiting(), s.pool.Waiting(s.share == nil), s.informers.Problem(s.inRing, true), s.election.Waiting(), s.planner.Waiting())
 }
 
 func isClosed(c <-chan struct{}) bool {

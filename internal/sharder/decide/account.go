@@ -18,7 +18,14 @@ func (r *Ring) releases() (releases []release) {
 	for i := range r.table.Rows {
 		row := &r.table.Rows[i]
 		m := r.leases.Member(row.LeaseUID)
-		releases = append(releases, releaseOf(r.table, row, m.Lease(), m.State == liveness.Ended))
+		if row.Pool != "" {
+			continue // The table accounts only for the ordinary shards.
+		}
+		one := releaseOf(r.table, row, m.Lease(), m.State == liveness.Ended)
+		if r.pooling.moving != nil || m.Lease().Report.Arriving(r.table) {
+			one.report = nil // It may not have seen what a pool wrote.
+		}
+		releases = append(releases, one)
 	}
 	return releases
 }

@@ -40,9 +40,8 @@ type vacancy struct {
 }
 
 // expect sets what the plan keeps for shards that are about to join, and what it must place with care.
-func (r *Ring) expect(now time.Time, in *planner.Input) {
-	a, memory := &r.arrivals, lately*r.leases.LongestDuration()
-	available := slices.DeleteFunc(slices.Clone(r.leases.Members()), func(m *liveness.Member) bool { return !r.available(m) })
+func (r *Ring) expect(now time.Time, a *arrivals, available []*liveness.Member, in *planner.Input) {
+	memory := lately * r.leases.LongestDuration()
 	if now.Sub(a.resized) >= memory {
 		a.usual = a.size
 	}
@@ -57,14 +56,13 @@ func (r *Ring) expect(now time.Time, in *planner.Input) {
 
 	if now.Sub(a.pinned) < memory {
 		a.noteObjects(in.Members)
-		in.Lasting, in.Withheld = a.occupied, r.keptForReplacements(now, in.Members)
+		in.Lasting, in.Withheld = a.occupied, r.keptForReplacements(now, a, in.Members)
 	} else {
 		a.occupied, a.vacancies = partition.Set{}, nil
 	}
 	if !a.begun && r.gathering(now, available) {
 		in.Withheld = partition.First(in.Partitions)
 	}
-	r.withheld = in.Withheld
 }
 
 // gathering reports whether more shards may be starting with these. The first would begin work everywhere, and pin it.
@@ -93,8 +91,7 @@ func (a *arrivals) noteObjects(members []planner.Member) {
 
 // keptForReplacements returns the partitions of the shards that stopped last, for as many as the ring is short of its usual
 // number. They wait for a lease duration at most, which is what a crash would cost them.
-func (r *Ring) keptForReplacements(now time.Time, members []planner.Member) (kept partition.Set) {
-	a := &r.arrivals
+func (r *Ring) keptForReplacements(now time.Time, a *arrivals, members []planner.Member) (kept partition.Set) {
 	for i := range members {
 		row := &members[i].Row
 		if members[i].Report.Leaving && !slices.ContainsFunc(a.vacancies, func(v vacancy) bool { return v.lease == row.LeaseUID }) {

@@ -68,22 +68,25 @@ func (r *Ring) plan(now time.Time) (next *protocol.Table, plan planner.Plan) {
 	}
 
 	// Rows keep their order, so that two sharders make the same plan and leave it alone.
-	in.Members = make([]planner.Member, 0, len(r.leases.Members()))
+	members := make([]planner.Member, 0, len(r.leases.Members()))
 	for i := range r.table.Rows {
 		m := r.leases.Member(r.table.Rows[i].LeaseUID)
-		in.Members = append(in.Members, planner.Member{Row: *m.Row, Role: r.roles[m], Report: m.Lease().Report})
+		member := planner.Member{Row: *m.Row, Role: r.roles[m], Report: m.Lease().Report}
+		if m.Row.Held().Empty() && m.State == liveness.Alive && !r.pooling.pruned {
+			member.Row.Pool = member.Report.Pool.Selector
+		}
+		members = append(members, member)
 	}
 	for _, m := range r.leases.Members() {
-		if m.Row == nil && r.available(m) && len(in.Members) < protocol.MaxRows {
+		if m.Row == nil && r.available(m) && len(members) < protocol.MaxRows {
 			lease := m.Lease()
-			row := protocol.Row{Shard: lease.Shard, LeaseUID: lease.UID, LeaseDuration: m.Duration()}
-			in.Members = append(in.Members, planner.Member{Row: row, Role: r.roles[m], Report: lease.Report})
+			row := protocol.Row{Shard: lease.Shard, LeaseUID: lease.UID, LeaseDuration: m.Duration(), Pool: lease.Report.Pool.Selector}
+			members = append(members, planner.Member{Row: row, Role: r.roles[m], Report: lease.Report})
 		}
 	}
 
 	in.Overdue = !r.stepDue.IsZero() && !now.Before(r.stepDue)
-	r.expect(now, &in)
-	plan = planner.Next(in)
+	plan = r.planPools(now, in, members)
 	if plan.Later == 0 {
 		r.stepDue = time.Time{}
 	} else if !in.Overdue {
@@ -91,18 +94,19 @@ func (r *Ring) plan(now time.Time) (next *protocol.Table, plan planner.Plan) {
 		r.alarm.Set(r.stepDue)
 	}
 	flip := in.Recall && !slices.ContainsFunc(plan.Rows, func(row protocol.Row) bool { return !row.Held().Empty() })
-	same := !flip && !r.table.Settling && slices.Equal(plan.Rows, r.table.Rows)
-	if rows := r.balance(now, &in, same && plan.Later == 0); rows != nil {
-		plan.Rows = rows
-	} else if same {
+	sides := r.planSides(plan.Rows)
+	if !flip && !r.table.Settling && slices.Equal(plan.Rows, r.table.Rows) && sides == r.table.Sides {
 		return nil, plan
 	}
 	next = new(*r.table)
-	next.Settling, next.Rows = false, plan.Rows
+	next.Settling, next.Rows, next.Sides = false, plan.Rows, sides
 	if flip {
 		next.Whole, next.Written, next.Accounted = !next.Whole, "", partition.Set{}
 	} else {
 		next.Written, next.Accounted = account(r.table, r.releases())
+	}
+	if sides.Changed() != r.table.Sides.Changed() {
+		next.Accounted = partition.Set{} // The partitions have other objects now.
 	}
 	return next, plan
 }

@@ -27,6 +27,8 @@ type fleet struct {
 	version int
 	shards  []*protocol.Lease
 	shown   *Status
+	// prunesPools stands for a CRD that has no such field.
+	prunesPools bool
 }
 
 func newFleet(t *testing.T) *fleet {
@@ -83,6 +85,11 @@ func (f *fleet) pass(d time.Duration) {
 		} else {
 			table := *req.Table
 			table.Version, table.Generation = f.nextVersion(), table.Generation+1
+			if table.Rows = slices.Clone(table.Rows); f.prunesPools {
+				for i := range table.Rows {
+					table.Rows[i].Pool = ""
+				}
+			}
 			if req.Verb == Read {
 				table = *f.table
 			}

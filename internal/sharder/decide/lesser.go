@@ -10,7 +10,7 @@ import (
 	"github.com/ringshard/ringshard/internal/shardlease/liveness"
 )
 
-// lesser is a shard that serves fewer of the ring's main resources than another that is available.
+// lesser is a shard that serves fewer of the ring's main resources than another of its pool that is available.
 type lesser struct {
 	since time.Time
 	// overdue says that its grace has run out. It stays so, however many shards come and go.
@@ -20,14 +20,14 @@ type lesser struct {
 // demoteLesser lets the lesser shards keep their share by weight at most, and after a grace takes that too. The grace
 // is two lease durations for each of them that a better shard must stand in for, so that the first new
 // shard of a rolling update is not handed the whole ring just before its peers arrive.
-func (r *Ring) demoteLesser(now time.Time) {
+func (r *Ring) demoteLesser(now time.Time, available []*liveness.Member, before map[types.UID]lesser) {
 	// best is the highest count, and current that among the shards with the latest spec.
 	var best int32
 	var current protocol.Serves
 	var saying []*liveness.Member
 	weights := 0
-	for _, m := range r.leases.Members() {
-		if serves := m.Lease().Report.Serves; r.available(m) && serves != (protocol.Serves{}) {
+	for _, m := range available {
+		if serves := m.Lease().Report.Serves; serves != (protocol.Serves{}) {
 			saying, best = append(saying, m), max(best, serves.Count)
 			weights += m.Lease().Report.WeightOrDefault()
 			if serves.Generation > current.Generation || serves.Generation == current.Generation && serves.Count > current.Count {
@@ -37,8 +37,7 @@ func (r *Ring) demoteLesser(now time.Time) {
 	}
 
 	// Shards take up a new spec one by one. A verdict changes only if both counts agree, or it would flap.
-	before := r.lesser
-	r.lesser = map[types.UID]lesser{}
+	others := len(r.lesser)
 	for _, m := range saying {
 		count := m.Lease().Report.Serves.Count
 		if l, was := before[m.Lease().UID]; was && count < best {
@@ -48,13 +47,14 @@ func (r *Ring) demoteLesser(now time.Time) {
 		}
 	}
 
-	better := len(saying) - len(r.lesser) // The one with the best count is among them.
+	worse := len(r.lesser) - others
+	better := len(saying) - worse // The one with the best count is among them.
 	for _, m := range saying {
 		l, is := r.lesser[m.Lease().UID]
 		if !is {
 			continue
 		}
-		grace := 2 * m.Duration() * time.Duration((len(r.lesser)+better-1)/better)
+		grace := 2 * m.Duration() * time.Duration((worse+better-1)/better)
 		l.overdue = l.overdue || r.alarm.Reached(now, l.since.Add(grace))
 		r.lesser[m.Lease().UID] = l
 		switch fair := (r.table.Partitions*m.Lease().Report.WeightOrDefault() + weights - 1) / weights; {

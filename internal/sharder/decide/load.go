@@ -9,6 +9,7 @@ import (
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
+	"github.com/ringshard/ringshard/internal/sharder/balance"
 	"github.com/ringshard/ringshard/internal/sharder/planner"
 	"github.com/ringshard/ringshard/internal/shardlease/liveness"
 )
@@ -27,14 +28,14 @@ type ShardLoad struct {
 }
 
 // balance returns the rows that begin to move partitions for their load, or nil.
-func (r *Ring) balance(now time.Time, in *planner.Input, atRest bool) []protocol.Row {
-	if r.balancer.Observe(now, in.Members) {
+func (r *Ring) balance(now time.Time, b *balance.Balancer, in *planner.Input, atRest bool) []protocol.Row {
+	if b.Observe(now, in.Members) {
 		r.alarm.Set(now.Add(loadPeriod))
 	}
 	if !in.ByLoad || !atRest {
 		return nil
 	}
-	return r.balancer.Round(in)
+	return b.Round(in)
 }
 
 // loads has each name once. A watch can show a shard's new Lease before the end of its last.
@@ -67,7 +68,7 @@ func (r *Ring) explainShares() (text string) {
 	var hot []string
 	for i := range r.table.Rows {
 		row := &r.table.Rows[i]
-		for p := range row.Granted.Intersect(r.balancer.TooHot()).All() {
+		for p := range row.Granted.Intersect(r.pool(row.Pool).balancer.TooHot()).All() {
 			load := &r.leases.Member(row.LeaseUID).Lease().Report.Load
 			hot = append(hot, fmt.Sprintf("%s (on %s)", nameHot(p, load, r.table.PartitionBy), row.Shard))
 		}

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -107,6 +108,9 @@ func (r *Ring) Done(now time.Time, req *Request, res Result) {
 		r.readDone(now, req, res)
 	case CreateTable, UpdateTable:
 		r.mergeTable(now, res.Table)
+		if slices.ContainsFunc(req.Table.Rows, inPool) && !slices.ContainsFunc(res.Table.Rows, inPool) {
+			r.pooling.prunedUntil = now.Add(prunedRetry)
+		}
 	case DeleteTable:
 		r.LoseTable(now, req.Table.UID)
 	}

@@ -12,9 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
-	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
-	"github.com/ringshard/ringshard/internal/sharder/balance"
 	"github.com/ringshard/ringshard/internal/sharder/planner"
 	"github.com/ringshard/ringshard/internal/shardlease/liveness"
 )
@@ -45,13 +43,12 @@ type Ring struct {
 
 	first     firstRead
 	handovers handovers
-	arrivals  arrivals
 	service   service
-	balancer  balance.Balancer
+	// pools has the ordinary shards too, under "".
+	pools   map[string]*pool
+	pooling pooling
 	// overlaps are those of SeeOverlaps.
 	overlaps []string
-	// withheld are the partitions that the latest plan kept for shards that are about to join.
-	withheld partition.Set
 	// stepDue is when the next step of a move waits no longer. It is zero while none waits.
 	stepDue time.Time
 	// lastStopping is when a leaver was last seen working on.
@@ -89,7 +86,7 @@ func (r *Ring) mergeRing(ring *v1alpha1.ControllerRing) {
 		return
 	}
 	if r.ring == nil || r.ring.UID != ring.UID {
-		r.handovers, r.arrivals, r.unsure = nil, arrivals{}, true
+		r.handovers, r.pools, r.unsure = nil, map[string]*pool{}, true
 	}
 	r.ring, r.ringVersion = ring, ring.ResourceVersion
 	if ring.DeletionTimestamp != nil {

@@ -26,6 +26,7 @@ func (r *Ring) assignRoles(now time.Time) {
 	r.unable, r.drained = nil, nil
 	drained := protocol.Drained(r.ring)
 	r.leases.EveryRenewal = false
+	r.pooling.older, r.pooling.pruned = nil, !r.alarm.Reached(now, r.pooling.prunedUntil)
 	for _, m := range r.leases.Members() {
 		switch lease := m.Lease(); {
 		case m.State == liveness.Ended:
@@ -38,13 +39,24 @@ func (r *Ring) assignRoles(now time.Time) {
 			r.roles[m], r.drained = planner.Leaving, append(r.drained, m)
 		case r.table.Whole && !lease.Report.Whole:
 			r.roles[m], r.unable = planner.Leaving, append(r.unable, m)
+		case lease.Report.Pool.Selector != "" && (!r.table.Whole || r.pooling.pruned), m.Row != nil && m.Row.Pool != lease.Report.Pool.Selector:
+			r.roles[m] = planner.Leaving
+		case !lease.Report.Pools && r.anyPooled():
+			r.roles[m], r.pooling.older = planner.Frozen, append(r.pooling.older, m)
 		case r.established[lease.UID] || calm && outlasted(m, delay):
 			r.roles[m], r.established[lease.UID] = planner.Active, true
 		default:
 			r.roles[m], r.leases.EveryRenewal = planner.Newcomer, true
 		}
+		if r.available(m) && !m.Lease().Report.Pools {
+			r.pooling.older = append(r.pooling.older, m)
+		}
 	}
-	r.demoteLesser(now)
+	before := r.lesser
+	r.lesser = map[types.UID]lesser{}
+	for _, available := range r.availableByPool() {
+		r.demoteLesser(now, available, before)
+	}
 }
 
 func (r *Ring) rebalanceDelay() time.Duration {

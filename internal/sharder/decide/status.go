@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
@@ -31,6 +32,8 @@ const (
 	ReasonShardServesFewer   = "ShardServesFewer"
 	ReasonPinned             = "Pinned"
 	ReasonAwaitingShards     = "AwaitingShards"
+	ReasonNamespacesMoving   = "NamespacesMoving"
+	ReasonPoolProblem        = "PoolProblem"
 )
 
 // Status is the state of a ring, for its status and its metrics.
@@ -69,6 +72,13 @@ type survey struct {
 	// pinning are the shards with pinned partitions.
 	pinned  partition.Set
 	pinning []pinning
+	// overloaded says that one has more than its part of the load in those.
+	overloaded bool
+	// ordinary counts the available shards that are in no pool. arriving have yet to work in a namespace.
+	ordinary int
+	arriving []string
+	// withheld are those of unheld that wait for shards which are about to join.
+	withheld partition.Set
 }
 
 func (r *Ring) status(now time.Time, unwritten bool, plan *planner.Plan) (*Status, []time.Duration) {
@@ -90,7 +100,7 @@ func (r *Ring) status(now time.Time, unwritten bool, plan *planner.Plan) (*Statu
 
 	v := r.survey(s)
 	unowned := v.unheld.Union(v.stranded)
-	s.Unowned, s.Moving, s.Pinned = unowned.Len(), v.moving.Len(), v.pinned.Len()
+	s.Unowned, s.Moving, s.Pinned = unowned.Len(), v.moving.Minus(unowned).Len(), v.pinned.Len()
 	s.Held = r.table.Partitions - s.Unowned - s.Moving
 	took := r.handovers.update(now, v.moving)
 	if len(r.handovers) > 0 {
@@ -118,7 +128,7 @@ func (r *Ring) status(now time.Time, unwritten bool, plan *planner.Plan) (*Statu
 	if len(v.notices) > 0 {
 		s.Message += " " + explainNotices(v.notices)
 	}
-	s.Message += r.explainShares() + explainPins(v.pinning)
+	s.Message += r.explainShares() + explainPins(v.pinning) + r.pooling.explain()
 	r.judgeServing(now, s, &v)
 	if len(v.broken) > 0 {
 		s.Message += " Leases that do not follow the protocol: " + list(v.broken) + "."
@@ -128,7 +138,15 @@ func (r *Ring) status(now time.Time, unwritten bool, plan *planner.Plan) (*Statu
 
 // survey also counts the shards into s.
 func (r *Ring) survey(s *Status) survey {
-	v := survey{unheld: r.table.Unheld()}
+	var v survey
+	inUse := sets.New("")
+	for _, side := range r.table.Sides.All() {
+		inUse.Insert(side.Pool)
+	}
+	for selector := range inUse {
+		unheld := r.table.Unheld(selector)
+		v.unheld, v.withheld = v.unheld.Union(unheld), v.withheld.Union(unheld.Intersect(r.pool(selector).withheld))
+	}
 	for _, m := range r.leases.Members() {
 		lease := m.Lease()
 		if m.State == liveness.Ended {
@@ -147,7 +165,9 @@ func (r *Ring) survey(s *Status) survey {
 			v.notices = append(v.notices, notice)
 		}
 		if r.available(m) {
-			s.AvailableShards++
+			if s.AvailableShards++; lease.Report.Pool.Selector == "" {
+				v.ordinary++
+			}
 		}
 		if _, is := r.lesser[lease.UID]; is {
 			v.lesser = append(v.lesser, name)
@@ -171,6 +191,10 @@ func (r *Ring) survey(s *Status) survey {
 			pinned := lease.Report.Declined(r.table.UID, m.Row)
 			if !pinned.Empty() {
 				v.pinned, v.pinning = v.pinned.Union(pinned), append(v.pinning, pinning{name, pinned.Len(), &lease.Report})
+				v.overloaded = v.overloaded || !pinned.Intersect(r.pool(m.Row.Pool).balancer.Stuck()).Empty()
+			}
+			if lease.Report.Arriving(r.table) {
+				v.arriving = append(v.arriving, name)
 			}
 			if moving := m.Row.Releasing.Minus(pinned).Union(lease.Report.Unopened(r.table.UID, m.Row)); !moving.Empty() {
 				v.owing, v.moving = append(v.owing, name), v.moving.Union(moving)
@@ -189,19 +213,21 @@ func (r *Ring) explain(s *Status, v *survey, plan *planner.Plan) (reason, messag
 		return ReasonShardSilent, "These shards have stopped renewing their Leases or lost them, and their partitions move once the lease duration has passed: " + list(v.silent) + "."
 	case r.change == changeUnderWay && !r.table.Settling:
 		return ReasonCacheChanging, fmt.Sprintf("The cache changes to %s once these shards have given up their partitions: %s.", protocol.CacheOf(r.ring, r.table), list(v.owing))
-	case s.AvailableShards == 0 && len(r.unable)+len(r.drained) > 0:
+	case v.ordinary == 0 && len(r.unable)+len(r.drained) > 0:
 		return ReasonNoShards, "No shard is available."
-	case s.AvailableShards == 0 && len(v.notices) > 0:
+	case v.ordinary == 0 && len(v.notices) > 0:
 		return ReasonStandingBy, "No shard is available yet."
-	case s.AvailableShards == 0:
+	case v.ordinary == 0 && s.AvailableShards > 0:
+		return ReasonNoShards, "Only pools have shards, and they take nothing but their own namespaces. Run the program without RINGSHARD_POOL too."
+	case v.ordinary == 0:
 		return ReasonNoShards, fmt.Sprintf("No shard is available. Run the program with RINGSHARD_RING=%s. If it runs, read its log, and check that it may write Leases in namespace %s.", r.ring.Name, r.table.LeaseNamespace)
 	case r.table.Settling:
 		return ReasonSettling, "The table is new. If it replaces a lost one, it grants nothing for one lease duration."
-	case !v.unheld.Intersect(r.withheld).Empty():
+	case !v.withheld.Empty():
 		return ReasonAwaitingShards, "They wait a few seconds for shards that may be starting, since work that has begun may not be able to move."
-	case !v.unheld.Empty() && limit != nil && s.AvailableShards*int(*limit) < r.table.Partitions:
+	case !v.unheld.Empty() && limit != nil && v.ordinary*int(*limit) < r.table.Partitions:
 		return ReasonTooFewShards, fmt.Sprintf("With maxPartitionsPerShard %d the ring needs %d shards, and has %d. Add shards or raise the limit.",
-			*limit, (r.table.Partitions+int(*limit)-1)/int(*limit), s.AvailableShards)
+			*limit, (r.table.Partitions+int(*limit)-1)/int(*limit), v.ordinary)
 	case s.Moving > 0 || s.Unowned > 0 || plan.Later > 0:
 		message = fmt.Sprintf("%d partitions are moving, and wait for a report from: %s.", s.Moving, list(v.owing))
 		if plan.Later > 0 {
@@ -211,11 +237,19 @@ func (r *Ring) explain(s *Status, v *survey, plan *planner.Plan) (reason, messag
 			return ReasonShardStopping, "Stopping: " + list(v.stopping) + ". " + message
 		}
 		return ReasonHandingOver, message
+	case len(r.pooling.moving) > 0:
+		return ReasonNamespacesMoving, "These namespaces are changing pools: " + list(r.pooling.moving) + "."
+	case len(v.arriving) > 0:
+		return ReasonNamespacesMoving, "Namespaces have changed pools, and wait for a report from: " + list(v.arriving) + "."
+	case len(r.pooling.pinned) > 0:
+		return ReasonPinned, "A shard has declined to give up a namespace."
+	case len(r.pooling.problems) > 0:
+		return ReasonPoolProblem, "Not every namespace is in the pool that selects it."
 	case plan.Deferred > 0:
 		return ReasonRebalanceDelayed, fmt.Sprintf("%d partitions move once these new shards have outlasted rebalanceDelay: %s.", plan.Deferred, list(v.waiting))
 	case plan.Stuck > 0:
 		return ReasonPinned, fmt.Sprintf("%d partitions should move, and cannot.", plan.Stuck)
-	case r.byLoad() && !v.pinned.Intersect(r.balancer.Stuck()).Empty():
+	case r.byLoad() && v.overloaded:
 		return ReasonPinned, "A shard has more than its part of the load, in partitions that cannot move."
 	case v.inGrace:
 		return ReasonShardServesFewer, "Partitions move after a grace, unless their shards catch up or are replaced."

@@ -76,6 +76,13 @@ func (m *Member) owes(table *protocol.Table) (due partition.Set) {
 		due.Add(0) // What it holds is counted in another table's partitions.
 	case m.Row != nil:
 		due = m.Row.Releasing.Minus(report.Freed(table.UID, m.Row)).Minus(report.Declined(table.UID, m.Row)).Union(report.Untaken(table.UID, m.Row))
+		// A generation that moves namespaces is timed as the partition of its number would be.
+		for name := range report.Unreleased(table, m.Row).Delete(report.Namespaces.Pinned.List()...) {
+			due.Add(int(table.Sides.Of(name).ReleasingSince % partition.Max))
+		}
+		if since := table.Sides.Changed(); report.Generation < since && !m.Row.Held().Empty() {
+			due.Add(int(since % partition.Max))
+		}
 	}
 	return due
 }

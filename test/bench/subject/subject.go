@@ -28,12 +28,12 @@ const Wait = "bench.ringshard.dev/wait"
 
 // Flags are the subject's. The benchmark starts itself with --subject to become one.
 type Flags struct {
-	Enabled bool
-	manager ctrl.Options
-	shard   shard.Options
-	wait    time.Duration
-	workers int
-	appsIn  string
+	Enabled    bool
+	manager    ctrl.Options
+	shard      shard.Options
+	wait, work time.Duration
+	workers    int
+	appsIn     string
 }
 
 // Bind adds the flags to fs.
@@ -43,6 +43,8 @@ func (f *Flags) Bind(fs *flag.FlagSet) {
 	fs.BoolVar(&f.manager.Metrics.SecureServing, "metrics-secure", false, "With --subject.")
 	fs.StringVar(&f.manager.HealthProbeBindAddress, "health-probe-bind-address", "0", "With --subject.")
 	fs.DurationVar(&f.wait, "wait", 0, "With --subject: each reconcile waits this long, and asks for another.")
+	fs.DurationVar(&f.work, "work", 0, "With --subject: each reconcile waits this long before it counts.")
+	fs.StringVar(&f.shard.Pool, "pool", "", "With --subject: the selector of the shard's pool.")
 	fs.IntVar(&f.workers, "workers", 5, "With --subject: how many reconciles run at once.")
 	fs.StringVar(&f.appsIn, "apps-in", "", "With --subject: reconcile the Apps of this namespace, and no Secrets.")
 	fs.BoolVar(&f.shard.Pack, "pack", false, "With --subject: pack the cache.")
@@ -74,7 +76,7 @@ func Run(f *Flags) error {
 	} else {
 		err = ctrl.NewControllerManagedBy(mgr).For(&corev1.Secret{}).Owns(&corev1.ConfigMap{}).
 			WithOptions(controller.Options{MaxConcurrentReconciles: f.workers}).
-			Complete(&reconciler{Client: mgr.GetClient(), record: record, wait: f.wait})
+			Complete(&reconciler{Client: mgr.GetClient(), record: record, wait: f.wait, work: f.work})
 	}
 	if err := errors.Join(err, mgr.AddReadyzCheck("ping", healthz.Ping)); err != nil {
 		return err
@@ -91,8 +93,8 @@ func (f *Flags) newManager() (ctrl.Manager, error) {
 
 type reconciler struct {
 	client.Client
-	record *recorder
-	wait   time.Duration
+	record     *recorder
+	wait, work time.Duration
 }
 
 // Checksums returns the data of a Secret's ConfigMap.
@@ -109,6 +111,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if err := r.Get(ctx, req.NamespacedName, secret); err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
+	time.Sleep(r.work)
 	sent, _ := strconv.ParseInt(secret.Annotations[SentAt], 10, 64)
 	r.record.reconciled(secret.Name, time.Unix(0, sent))
 

@@ -83,7 +83,7 @@ func (w *world) startSharder() *process {
 func (w *world) startShard(name string) *process {
 	p, opts := w.newProcess(name)
 	p.hides, opts.LeaderElectionNamespace = w.hides, namespace
-	mgr, err := shard.NewManager(p.config(), opts, shard.Options{Ring: ringName, Name: name, LeaseDuration: lease, Embedded: w.embedded})
+	mgr, err := shard.NewManager(p.config(), opts, shard.Options{Ring: ringName, Name: name, LeaseDuration: lease, Embedded: w.embedded, Pool: w.pools[name]})
 	utilruntime.Must(err)
 	p.api = mgr.GetClient()
 	slow := predicate.NewPredicateFuncs(func(client.Object) bool { return sleep(w.ctx, p.left(hungHandler)) })
@@ -107,7 +107,7 @@ func (p *process) Reconcile(ctx context.Context, req ctrl.Request) (result ctrl.
 		if err := p.api.Get(ctx, req.NamespacedName, obj); client.IgnoreNotFound(err) != nil {
 			return result, err
 		}
-		p.w.saw(key{resource, req.Namespace, req.Name}, obj.GetAnnotations()[valueKey])
+		p.w.saw(p, key{resource, req.Namespace, req.Name}, obj.GetAnnotations()[valueKey])
 	}
 	takes := rand.N(200 * time.Millisecond)
 	if p.left(busyWorkers) > 0 {

@@ -29,6 +29,7 @@ import (
 const (
 	ringName, namespace = "ring", "ns"
 	partitions, objects = 8, 16
+	tenants             = 4
 	valueKey            = "value"
 
 	lease   = 15 * time.Second
@@ -54,6 +55,8 @@ type world struct {
 	embedded bool
 	// shards are nil where the Deployment wants none.
 	shards [4]*process
+	// pools has the selector of each shard that is in one.
+	pools map[string]string
 	// later are the ends of faults.
 	later []event
 	// quiet stops the users. looseChildren says that their changes of ConfigMaps are not judged.
@@ -69,11 +72,13 @@ type world struct {
 
 	mu sync.Mutex
 	// values has the present value of each object, "" for none, and waiting when it first differed from what reconciles have found.
-	values    map[key]string
-	waiting   map[key]time.Time
-	working   map[string]*process
-	trace     []string
-	violation error
+	values  map[key]string
+	waiting map[key]time.Time
+	working map[string]*process
+	// onReconcile, if set, is told of each with the value of its Secret.
+	onReconcile func(p *process, k key, value int)
+	trace       []string
+	violation   error
 }
 
 type event struct {
@@ -173,7 +178,9 @@ func (w *world) edit(change func(*v1alpha1.ControllerRingSpec)) {
 	w.api.system.put(ringKey, obj)
 }
 
-func objectKey(resource string, i int) key { return key{resource, namespace, "s" + strconv.Itoa(i)} }
+func objectKey(resource string, i int) key { return key{resource, tenant(i), "s" + strconv.Itoa(i)} }
+
+func tenant(i int) string { return "t" + strconv.Itoa(i%tenants) }
 
 // set creates or changes an object. ConfigMaps belong to the Secrets of their names.
 func (w *world) set(resource string, i int) {
@@ -224,11 +231,15 @@ func (w *world) changeObjects(change func(*store)) {
 	}
 }
 
-func (w *world) saw(k key, value string) {
+func (w *world) saw(p *process, k key, value string) {
 	w.mu.Lock()
-	defer w.mu.Unlock()
 	if value == w.values[k] {
 		delete(w.waiting, k)
+	}
+	tell := w.onReconcile
+	w.mu.Unlock()
+	if serial, _ := strconv.Atoi(value); tell != nil && k.resource == secrets {
+		tell(p, k, serial)
 	}
 }
 

@@ -76,6 +76,40 @@ spec:
                 description: leaseNamespace is where the Leases of the rows are.
                 maxLength: 63
                 type: string
+              namespaces:
+                description: namespaces are those that are in a pool or on their way
+                  to one. All others belong to the shards that are in no pool.
+                items:
+                  description: NamespaceAssignment gives some namespaces to the shards
+                    of one pool.
+                  properties:
+                    names:
+                      description: names are the namespaces, with commas.
+                      maxLength: 64000
+                      type: string
+                    pool:
+                      description: pool is the selector of the pool. Unset means the
+                        shards that are in none.
+                      maxLength: 4096
+                      type: string
+                    releasingSince:
+                      description: releasingSince is the generation of the table that
+                        asked those shards to give them up, if one has.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                  required:
+                  - names
+                  type: object
+                maxItems: 1000
+                type: array
+                x-kubernetes-list-type: atomic
+              namespacesSince:
+                description: namespacesSince is the generation of the table in which
+                  a namespace last changed pools.
+                format: int64
+                minimum: 0
+                type: integer
               partitionBy:
                 description: partitionBy is the ring's unit of partitioning.
                 enum:
@@ -147,6 +181,12 @@ spec:
                         pinned are granted to it again.
                       maxLength: 4096
                       pattern: ^([0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*)?$
+                      type: string
+                    pool:
+                      description: pool is the selector of the shard's pool. The rows
+                        of each pool, and those of none, divide all partitions among
+                        themselves.
+                      maxLength: 4096
                       type: string
                     releasing:
                       description: releasing are the partitions that were revoked,
