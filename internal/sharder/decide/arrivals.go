@@ -40,15 +40,15 @@ type vacancy struct {
 }
 
 // expect sets what the plan keeps for shards that are about to join, and what it must place with care.
-func (r *Ring) expect(now time.Time, a *arrivals, available []*liveness.Member, in *planner.Input) {
+func (r *Ring) expect(now time.Time, a *arrivals, available int, gathering bool, in *planner.Input) {
 	memory := lately * r.leases.LongestDuration()
 	if now.Sub(a.resized) >= memory {
 		a.usual = a.size
 	}
-	if a.size != len(available) {
-		a.size, a.resized = len(available), now
+	if a.size != available {
+		a.size, a.resized = available, now
 	}
-	a.begun = a.begun && len(available) > 0 ||
+	a.begun = a.begun && available > 0 ||
 		slices.ContainsFunc(in.Members, func(m planner.Member) bool { return m.Role != planner.Ended && !m.Row.Held().Empty() })
 	if slices.ContainsFunc(in.Members, func(m planner.Member) bool { return m.Report.Pins != "" || !m.Report.Pinned.Empty() }) {
 		a.pinned = now
@@ -60,13 +60,17 @@ func (r *Ring) expect(now time.Time, a *arrivals, available []*liveness.Member, 
 	} else {
 		a.occupied, a.vacancies = partition.Set{}, nil
 	}
-	if !a.begun && r.gathering(now, available) {
+	if !a.begun && gathering {
 		in.Withheld = partition.First(in.Partitions)
 	}
 }
 
-// gathering reports whether more shards may be starting with these. The first would begin work everywhere, and pin it.
-func (r *Ring) gathering(now time.Time, available []*liveness.Member) bool {
+// gathering reports whether more shards may be starting with those that have yet to begin, in any pool. The first
+// would begin work everywhere, and pin it.
+func (r *Ring) gathering(now time.Time) bool {
+	available := slices.DeleteFunc(slices.Clone(r.leases.Members()), func(m *liveness.Member) bool {
+		return !r.available(m) || r.pool(m.Lease().Report.Pool.Selector).arrivals.begun
+	})
 	if !slices.ContainsFunc(available, func(m *liveness.Member) bool { return m.Lease().Report.Offers }) {
 		return false
 	}

@@ -51,12 +51,12 @@ func (r *Ring) planPools(now time.Time, ring planner.Input, members []planner.Me
 		byPool[members[i].Row.Pool] = append(byPool[members[i].Row.Pool], members[i])
 	}
 	maps.DeleteFunc(r.pools, func(selector string, _ *pool) bool { return selector != "" && byPool[selector] == nil })
-	rows := map[types.UID]protocol.Row{}
+	rows, gathering := map[types.UID]protocol.Row{}, r.gathering(now)
 	for selector, some := range byPool {
 		p, in := r.pool(selector), ring
 		in.Members = some
 		stored := slices.DeleteFunc(slices.Clone(r.table.Rows), func(row protocol.Row) bool { return row.Pool != selector })
-		if r.expect(now, &p.arrivals, available[selector], &in); selector != "" {
+		if r.expect(now, &p.arrivals, len(available[selector]), gathering, &in); selector != "" {
 			// A row that had lost its pool on the way would share its partitions with an ordinary one.
 			if in.MaxPerShard = 0; len(stored) == 0 {
 				in.Withheld = partition.First(in.Partitions)

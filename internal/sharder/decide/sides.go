@@ -90,7 +90,7 @@ func (r *Ring) planSides(rows []protocol.Row) *protocol.Sides {
 	maps.Copy(sides, present)
 
 	// mute are the sides with a shard that cannot answer, and unready the pools that have yet to hold every partition.
-	mute, unready, pins := sets.New[string](), map[string]bool{}, map[string]string{}
+	mute, unready, pins := sets.New[string](), map[string]bool{}, map[string][]*liveness.Member{}
 	for i := range rows {
 		m := r.leases.Member(rows[i].LeaseUID)
 		if report := &m.Lease().Report; rows[i].Held().Empty() {
@@ -99,7 +99,7 @@ func (r *Ring) planSides(rows []protocol.Row) *protocol.Sides {
 			mute.Insert(rows[i].Pool)
 		} else if !report.Leaving {
 			for _, name := range report.Namespaces.Pinned.List() {
-				pins[name] = cmp.Or(pins[name], fmt.Sprintf("%.63s (on %s, by %.400s)", name, rows[i].Shard, cmp.Or(report.Namespaces.Pins, "no reported cause")))
+				pins[name] = append(pins[name], m)
 			}
 		}
 	}
@@ -112,8 +112,9 @@ func (r *Ring) planSides(rows []protocol.Row) *protocol.Sides {
 		switch to := wanted[name]; {
 		case to == side.Pool, !named && len(sides) >= protocol.MaxPooled:
 			side.ReleasingSince = 0
-		case pins[name] != "":
-			side.ReleasingSince, r.pooling.pinned = 0, append(r.pooling.pinned, pins[name])
+		case pins[name] != nil:
+			why := fmt.Sprintf("%.63s (on %s, by %.400s)", name, names(pins[name]), pins[name][0].Lease().Report.Namespaces.Pins)
+			side.ReleasingSince, r.pooling.pinned = 0, append(r.pooling.pinned, why)
 		case mute.Has(side.Pool), unready[to]:
 			side.ReleasingSince, r.pooling.moving = 0, append(r.pooling.moving, name)
 		default:
@@ -144,7 +145,7 @@ func (r *Ring) planSides(rows []protocol.Row) *protocol.Sides {
 // explain ends the Balanced message.
 func (p *pooling) explain() (text string) {
 	if len(p.pinned) > 0 {
-		text = " These namespaces should change pools, and are reconciled where they are: " + list(p.pinned) + ". Deleting those pods always frees them."
+		text = " These namespaces should change pools, and are reconciled where they are: " + list(p.pinned) + ". Deleting those pods together always frees them."
 	}
 	return strings.TrimRight(text+" "+strings.Join(p.problems, " "), " ")
 }

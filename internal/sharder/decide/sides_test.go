@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/ringshard/ringshard/api/v1alpha1"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
@@ -69,6 +71,20 @@ func TestShardThatKnowsNoPoolsNeverWorksBesideOne(t *testing.T) {
 	f.pass(2 * time.Second)
 	f.expectSide("x", "", false)
 	f.expect("a=6 p=12 old=6", ReasonPoolProblem, "are in the ring: old.")
+}
+
+// An ordinary shard that began work in the namespace might pin it.
+func TestPoolThatStartsWithTheRingGetsItsNamespacesFirst(t *testing.T) {
+	f := newFleet(t)
+	f.setCache(v1alpha1.CacheWhole)
+	f.ring.Spec.RebalanceDelay = &metav1.Duration{Duration: 5 * time.Second}
+	f.join("a", "").Report.Offers = true
+	f.pass(time.Second)
+	f.join("p", "env", "x")
+	for f.table.Unheld("").Len() > 0 {
+		f.pass(100 * time.Millisecond)
+	}
+	f.expectSide("x", "", true)
 }
 
 func TestPoolsHaveALimit(t *testing.T) {

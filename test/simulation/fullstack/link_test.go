@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -218,6 +219,9 @@ type watch struct {
 }
 
 func (w *watch) send(kind string, object []byte) {
+	if w.resource == "namespaces" { // Shards ask for their metadata alone.
+		object = []byte(strings.NewReplacer(`"v1"`, `"meta.k8s.io/v1"`, `"Namespace"`, `"PartialObjectMetadata"`).Replace(string(object)))
+	}
 	fmt.Fprintf(&w.pending, `{"type": %q, "object": %s}`+"\n", kind, w.link.shown(object))
 }
 
