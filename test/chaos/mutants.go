@@ -58,7 +58,7 @@ var mutants = []mutant{{
 }, {
 	name: "leader-lock",
 	patches: []patch{
-		{"internal/shard/sharded/shard.go", "identity.Offers = true, true, true", "identity.Offers = false, true, true"},
+		{"internal/shard/sharded/shard.go", "identity.Pools = true,", "identity.Pools = false,"},
 		{"internal/shard/election/election.go", "Waiting() error {", "Waiting() error { return nil"},
 	},
 	kinds: []faultKind{offAndOn},
@@ -75,12 +75,12 @@ var mutants = []mutant{{
 	want:    checker.Cancelled,
 }, {
 	name:    "retry",
-	patches: []patch{{"internal/shard/holdings/offers.go", "		if !asked.Empty() {", "		if false {"}},
+	patches: []patch{{"internal/shard/gate/obstacles.go", "if scope.Partitions.Has(p) {", "if false {"}},
 	chores:  true,
 	want:    checker.Dropped,
 }, {
 	name:    "background-work",
-	patches: []patch{{"internal/shard/holdings/offers.go", "case !found && sites[p] != nil:", "case !found && false:"}},
+	patches: []patch{{"internal/shard/holdings/inspect.go", `find().Of(s.mark); place != ""`, `find().Of(s.mark); false`}},
 	chores:  true,
 	want:    checker.Overlap,
 }}
