@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"runtime/debug"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	logf "sigs.k8s.io/controller-runtime/pkg/log"
@@ -135,8 +136,11 @@ func (g *Gate[R]) Leave(drained holdings.Scope) map[holdings.Spot]func(context.C
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for req, p := range g.parked {
-		if drained.Has(g.spotOf(req, p.partition)) {
-			g.unparkLocked(req)
+		if spot := g.spotOf(req, p.partition); drained.Has(spot) {
+			// It may have come after the last look for obstacles, and this shard may be the next owner.
+			if g.unparkLocked(req); p.priority >= 0 && (drained.Namespaces.Has(spot.Namespace) || g.Objects.Get(g.keyOf(req)) == nil) {
+				g.recent[req] = recent{at: time.Now(), version: p.version}
+			}
 		}
 	}
 	isDrained := func(req R, p int) bool { return drained.Has(g.spotOf(req, p)) }

@@ -226,7 +226,12 @@ func (h *Holdings) leaveLocked(drained Scope) {
 			go func() {
 				defer w.End()
 				background.Manager.Apply()
-				do(w.Context(context.Background(), w.Life()))
+				life, cancel := context.WithCancelCause(w.Life())
+				defer cancel(nil)
+				if len(drained.Namespaces) > 0 { // The membership times only the drains of partitions.
+					defer time.AfterFunc(h.opts.Identity.DrainTimeout, func() { cancel(errDrainTimeout) }).Stop()
+				}
+				do(w.Context(context.Background(), life))
 			}()
 		}
 	}

@@ -33,10 +33,10 @@ func (h *Holdings) Doubt() {
 	h.doubted = time.Now()
 }
 
-// hasSpaceLocked reports whether work may be going on in the namespace.
+// hasSpaceLocked reports whether work may go on in the namespace.
 func (h *Holdings) hasSpaceLocked(name string) bool {
 	if s := h.spaces[name]; s != nil {
-		return s.phase != gone
+		return s.offer.settled.IsZero() && s.phase != gone
 	}
 	return h.pool() == ""
 }

@@ -72,6 +72,10 @@ func (f *fleet) pass(d time.Duration) {
 			if row := f.table.Row(l.UID); row != nil {
 				l.Report.Held = row.Granted
 			}
+			// To a shard that knows no pools, their partitions are listed twice.
+			if l.Report.Table = f.table.UID; !l.Report.Pools && slices.ContainsFunc(f.table.Rows, func(row protocol.Row) bool { return inPool(row) && !row.Held().Empty() }) {
+				l.Report.Table, l.Report.Held = "", partition.Set{}
+			}
 			leases = append(leases, *l)
 			f.leases.SeeLease(f.now, new(*l))
 		}

@@ -57,8 +57,9 @@ func (r *Ring) planPools(now time.Time, ring planner.Input, members []planner.Me
 		in.Members = some
 		stored := slices.DeleteFunc(slices.Clone(r.table.Rows), func(row protocol.Row) bool { return row.Pool != selector })
 		if r.expect(now, &p.arrivals, len(available[selector]), gathering, &in); selector != "" {
+			in.MaxPerShard, in.Recall = 0, in.Recall || len(r.pooling.older) > 0
 			// A row that had lost its pool on the way would share its partitions with an ordinary one.
-			if in.MaxPerShard = 0; len(stored) == 0 {
+			if len(stored) == 0 {
 				in.Withheld = partition.First(in.Partitions)
 			}
 		}

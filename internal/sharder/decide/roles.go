@@ -26,7 +26,11 @@ func (r *Ring) assignRoles(now time.Time) {
 	r.unable, r.drained = nil, nil
 	drained := protocol.Drained(r.ring)
 	r.leases.EveryRenewal = false
-	r.pooling.older, r.pooling.pruned = nil, !r.alarm.Reached(now, r.pooling.prunedUntil)
+	r.pooling.pruned = !r.alarm.Reached(now, r.pooling.prunedUntil)
+	r.pooling.older = slices.DeleteFunc(slices.Clone(r.leases.Members()), func(m *liveness.Member) bool {
+		return m.State == liveness.Ended || m.Lease().Report.Pools || !m.Lease().Report.Whole
+	})
+	poolsWork, inUse := r.table.Whole && !r.pooling.pruned && len(r.pooling.older) == 0, r.poolsInUse()
 	for _, m := range r.leases.Members() {
 		switch lease := m.Lease(); {
 		case m.State == liveness.Ended:
@@ -39,23 +43,27 @@ func (r *Ring) assignRoles(now time.Time) {
 			r.roles[m], r.drained = planner.Leaving, append(r.drained, m)
 		case r.table.Whole && !lease.Report.Whole:
 			r.roles[m], r.unable = planner.Leaving, append(r.unable, m)
-		case lease.Report.Pool.Selector != "" && (!r.table.Whole || r.pooling.pruned), m.Row != nil && m.Row.Pool != lease.Report.Pool.Selector:
+		case lease.Report.Pool.Selector != "" && !poolsWork, m.Row != nil && m.Row.Pool != lease.Report.Pool.Selector:
 			r.roles[m] = planner.Leaving
-		case !lease.Report.Pools && r.anyPooled():
-			r.roles[m], r.pooling.older = planner.Frozen, append(r.pooling.older, m)
+		case !lease.Report.Pools && len(inUse) > 1:
+			r.roles[m] = planner.Frozen
 		case r.established[lease.UID] || calm && outlasted(m, delay):
 			r.roles[m], r.established[lease.UID] = planner.Active, true
 		default:
 			r.roles[m], r.leases.EveryRenewal = planner.Newcomer, true
 		}
-		if r.available(m) && !m.Lease().Report.Pools {
-			r.pooling.older = append(r.pooling.older, m)
+	}
+	available := r.availableByPool()
+	for _, m := range r.drained {
+		// Its namespaces go first. One that it pins would otherwise lose its other partitions to nobody.
+		if selector := m.Lease().Report.Pool.Selector; selector != "" && inUse.Has(selector) && available[selector] == nil {
+			r.roles[m] = planner.Frozen
 		}
 	}
 	before := r.lesser
 	r.lesser = map[types.UID]lesser{}
-	for _, available := range r.availableByPool() {
-		r.demoteLesser(now, available, before)
+	for _, some := range available {
+		r.demoteLesser(now, some, before)
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 
 // pooling is what the latest plan has found of namespaces.
 type pooling struct {
-	// older are the shards that want partitions, and would work in every namespace.
+	// older are the shards that would work in every namespace, and cannot read a table in which a pool has partitions.
 	older       []*liveness.Member
 	pruned      bool
 	prunedUntil time.Time
@@ -26,13 +26,13 @@ type pooling struct {
 	problems []string
 }
 
-func (r *Ring) anyPooled() bool {
+// poolsInUse returns those that have a namespace, and "".
+func (r *Ring) poolsInUse() sets.Set[string] {
+	inUse := sets.New("")
 	for _, side := range r.table.Sides.All() {
-		if side.Pool != "" {
-			return true
-		}
+		inUse.Insert(side.Pool)
 	}
-	return false
+	return inUse
 }
 
 // matches returns the pool of each namespace that one with an available shard selects.
@@ -69,9 +69,8 @@ func (r *Ring) matches() map[string]string {
 	if r.pooling.pruned {
 		problem("Pools get no namespaces, since the CRD of RingAssignment is older than the sharder. Apply the new CRDs.")
 	}
-	if len(pools) > 0 && len(r.pooling.older) > 0 {
+	if len(r.pooling.older) > 0 && slices.ContainsFunc(r.leases.Members(), func(m *liveness.Member) bool { return m.Lease().Report.Pool.Selector != "" }) {
 		problem("Pools get no namespaces while these shards, whose Ringshard knows no pools, are in the ring: %s. Upgrade them.", names(r.pooling.older))
-		return nil
 	}
 	return pools
 }

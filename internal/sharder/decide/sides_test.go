@@ -58,19 +58,30 @@ func TestNamespaceMovesOnceEveryShardHasLetGo(t *testing.T) {
 
 func TestShardThatKnowsNoPoolsNeverWorksBesideOne(t *testing.T) {
 	f, _ := pooledFleet(t)
-	p := f.join("p", "env", "x")
+	f.join("p", "env", "x")
 	f.pass(time.Second)
-	p.Report.Namespaces.Held = "x"
 	old := f.join("old", "")
 	old.Report.Pools = false
 	f.pass(2 * time.Second)
-	f.expectSide("x", "env", true)
-	f.expect("a=12 p=12", ReasonNamespacesMoving, "knows no pools")
-
-	p.Report.Namespaces.Held = ""
-	f.pass(2 * time.Second)
 	f.expectSide("x", "", false)
-	f.expect("a=6 p=12 old=6", ReasonPoolProblem, "are in the ring: old.")
+	f.expect("a=6 old=6", ReasonPoolProblem, "are in the ring: old.")
+
+	old.Holder = ""
+	f.pass(2 * time.Second)
+	f.expectSide("x", "env", false)
+}
+
+func TestDrainedShardKeepsThePartitionsOfANamespaceThatItPins(t *testing.T) {
+	f, _ := pooledFleet(t)
+	p := f.join("p", "env", "x")
+	f.pass(time.Second)
+	p.Report.Namespaces = protocol.Namespaces{Held: "x", Pinned: "x"}
+	f.ring.Annotations = map[string]string{v1alpha1.AnnotationDrained: "p"}
+	f.pass(time.Second)
+	f.expect("a=12 p=12", ReasonPinned, "x (on p")
+	p.Report.Namespaces = protocol.Namespaces{}
+	f.pass(time.Second)
+	f.expect("a=12", ReasonBalanced, "")
 }
 
 // An ordinary shard that began work in the namespace might pin it.

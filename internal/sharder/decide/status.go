@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
@@ -139,11 +138,7 @@ func (r *Ring) status(now time.Time, unwritten bool, plan *planner.Plan) (*Statu
 // survey also counts the shards into s.
 func (r *Ring) survey(s *Status) survey {
 	var v survey
-	inUse := sets.New("")
-	for _, side := range r.table.Sides.All() {
-		inUse.Insert(side.Pool)
-	}
-	for selector := range inUse {
+	for selector := range r.poolsInUse() {
 		unheld := r.table.Unheld(selector)
 		v.unheld, v.withheld = v.unheld.Union(unheld), v.withheld.Union(unheld.Intersect(r.pool(selector).withheld))
 	}
