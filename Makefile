@@ -11,6 +11,8 @@ RACE ?= -race
 SUITES_AT_ONCE ?= 4
 # Its specs are spread over as many processes, each with its own API server.
 LONG_SUITE = pkg/shard
+# These take longest, so they begin first.
+SLOW_SUITES = test/stalls test/labels test/conformance test/chaos internal/sharderapp test/system test/cli test/simulation/fullstack
 # These share nothing between goroutines, and would only take ten times as long under the race detector.
 PURE_SUITES = internal/sharder/balance test/simulation
 
@@ -37,7 +39,8 @@ test: build setup-envtest ginkgo ## Run the unit and envtest suites of PACKAGES 
 test-long test-rest: export CGO_ENABLED = $(if $(RACE),1,0)
 tested = $(shell go list $(PACKAGES))
 pure = $(filter $(addprefix %/,$(PURE_SUITES)),$(tested))
-rest = $(filter-out $(addprefix %/,$(LONG_SUITE) $(PURE_SUITES)),$(tested))
+slow = $(foreach suite,$(SLOW_SUITES),$(filter %/$(suite),$(tested)))
+rest = $(strip $(slow) $(filter-out $(addprefix %/,$(LONG_SUITE) $(PURE_SUITES) $(SLOW_SUITES)),$(tested)))
 
 .PHONY: test-long test-pure test-rest
 test-long:
@@ -45,7 +48,7 @@ test-long:
 test-pure:
 	$(if $(pure),go test -p=1 -vet=off -count=1 -timeout=20m $(pure))
 test-rest:
-	$(if $(rest),go test $(RACE) -p=$(SUITES_AT_ONCE) -vet=off -count=1 -timeout=20m $(rest))
+	@$(if $(rest),go test $(RACE) -p=$(SUITES_AT_ONCE) -vet=off -count=1 -timeout=20m $(rest))
 
 .PHONY: test-packed
 test-packed: ## Run the conformance suite with every shard's cache packed.
