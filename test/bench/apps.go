@@ -18,7 +18,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
-	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/test/bench/subject"
 )
 
@@ -74,11 +73,10 @@ func podTemplate(i int) corev1.PodTemplateSpec {
 	return t
 }
 
-// createApp makes an App, its Deployment and its running Pod. The first two come labelled for a Share ring.
+// createApp makes an App, its Deployment and its running Pod.
 func (b *bench) createApp(ctx context.Context, namespace string, i int) error {
 	api, t := b.cluster.Client, podTemplate(i)
 	named := metav1.ObjectMeta{Namespace: namespace, Name: appName(i), Labels: maps.Clone(t.Labels)}
-	named.Labels[ringLabel] = strconv.Itoa(partition.KeyOf(subject.AppKind.GroupKind(), namespace, named.Name).Partition(partition.Max))
 	app := &subject.App{ObjectMeta: *named.DeepCopy(), Spec: *t.DeepCopy()}
 	if err := api.Create(ctx, app); err != nil {
 		return err
