@@ -26,7 +26,7 @@ func (b *bench) startSharder() *testenv.Manager {
 func (b *bench) startSubject(args ...string) *testenv.Manager {
 	m := must(b.cluster.Restarting().RunManager(must(os.Executable()), b.cluster.Kubeconfig, append(args, "--subject")...))
 	b.processes = append(b.processes, m)
-	check(m.WaitReady(b.ctx))
+	b.await(func(ctx context.Context) error { return m.Probe(ctx, "/readyz") })
 	return m
 }
 

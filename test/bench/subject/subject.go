@@ -62,6 +62,7 @@ func Run(f *Flags) error {
 	// The Leases differ, so that a shard and the plain controller can be measured side by side.
 	f.manager.LeaderElectionID, f.manager.LeaderElectionNamespace = cmp.Or(f.shard.Ring, "unsharded"), corev1.NamespaceDefault
 	if f.appsIn != "" {
+		f.manager.Controller.CacheSyncTimeout = time.Hour
 		f.manager.LeaderElection, f.manager.Cache.DefaultNamespaces = f.shard.Ring != "", map[string]cache.Config{f.appsIn: {}}
 	}
 	// A change that was sent before this process started may still be its to see first.
