@@ -53,6 +53,9 @@ var (
 	wholeStartWait   = figure{Name: "Whole: longest wait of a user's change while a new shard fills its cache", Unit: "s"}
 	wholeOutWait     = figure{Name: "Whole: longest wait of a user's change in a scale-out", Unit: "s", AtMost: new(0.25)}
 	wholeInWait      = figure{Name: "Whole: longest wait of a user's change in a scale-in", Unit: "s", AtMost: new(0.25)}
+	wholeRolloutWait = figure{Name: "Whole: longest wait of a user's change in a paced rolling update", Unit: "s", AtMost: new(0.25)}
+	wholeReconciles  = figure{Name: "Whole: reconciles in a rolling update, per Secret", AtMost: new(1.25)}
+	wholeCPU         = figure{Name: "Whole: CPU per reconcile of one shard, against unsharded", Unit: "×", AtMost: new(1.1)}
 	wholeCrashTime   = figure{Name: "Whole: a crash's eviction to last partition open", Unit: "s"}
 	plainCreateTime  = figure{Name: "Creating and reconciling the Secrets, unsharded", Unit: "s"}
 	plainCreateRSS   = figure{Name: "Peak RSS in that", Unit: "MiB"}

@@ -138,6 +138,7 @@ func (b *bench) run(sizes []int, only string) (err error) {
 			b.section("hot-share", seeded(b.repeated(func() { b.hotSecrets(v1alpha1.CacheShare) })))
 			b.section("hot-whole", seeded(b.repeated(func() { b.hotSecrets(v1alpha1.CacheWhole) })))
 			b.section("embedded-failover", seeded(func() { b.withEmbedded((*fleet).embeddedFailover) }))
+			b.section("whole-cpu", seeded(b.wholeOverhead))
 			b.section("pools", seeded(b.pools))
 			b.section("hide-label", seeded(b.hideLabel))
 		}

@@ -160,7 +160,7 @@ func (f *fleet) latency() {
 // rollout replaces every shard as a Deployment with a surge of one does. Paced, as by minReadySeconds,
 // each replacement waits for the one before to be done. Otherwise an old pod is told to stop as soon as
 // a new one is ready, and the next new one starts at once.
-func (f *fleet) rollout(paced bool) {
+func (f *fleet) rollout(paced bool, wait, reconciles figure) {
 	f.stats(f.all()...)
 	before, began := f.apiMetrics(), time.Now()
 	var (
@@ -188,11 +188,7 @@ func (f *fleet) rollout(paced bool) {
 		stats.Reconciles += last.Reconciles
 		stats.Changes = append(stats.Changes, last.Changes...)
 	}
-	f.record(rolloutReconciles, float64(stats.Reconciles-sent)/float64(f.secrets))
-	wait := hastyRolloutWait
-	if paced {
-		wait = rolloutWait
-	}
+	f.record(reconciles, float64(stats.Reconciles-sent)/float64(f.secrets))
 	f.record(wait, longestWait(stats.Changes, began, sent))
 	f.record(userWrites, f.writesSince(before)-float64(sent))
 }

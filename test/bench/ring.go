@@ -31,7 +31,7 @@ func (b *bench) measureRing(first bool) {
 	f.settle()
 
 	var whole float64
-	b.section("overhead", func() { whole = b.overhead(eldest, first) - empty })
+	b.section("overhead", func() { whole = b.overhead(eldest, first, cpuOverhead) - empty })
 	f.add()
 	f.add()
 	f.settle()
@@ -47,8 +47,8 @@ func (b *bench) measureRing(first bool) {
 	b.section("latency", b.repeated(f.latency))
 	b.section("churn", b.repeated(func() { f.steadyChurn(sharder) }))
 	b.record(sharderRSS, peakRSS(sharder))
-	b.section("rollout", b.repeated(func() { f.rollout(true) }))
-	b.section("hasty-rollout", b.repeated(func() { f.rollout(false) }))
+	b.section("rollout", b.repeated(func() { f.rollout(true, rolloutWait, rolloutReconciles) }))
+	b.section("hasty-rollout", b.repeated(func() { f.rollout(false, hastyRolloutWait, rolloutReconciles) }))
 	b.section("crash", b.repeated(f.crash))
 	f.stop()
 	if first {

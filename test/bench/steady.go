@@ -9,7 +9,7 @@ import (
 )
 
 // overhead runs the controller unsharded beside the only shard, and returns the former's live heap.
-func (b *bench) overhead(shard *testenv.Manager, withCPU bool) float64 {
+func (b *bench) overhead(shard *testenv.Manager, withCPU bool, ratio figure) float64 {
 	unsharded := b.startSubject()
 	defer unsharded.Terminate()
 	b.awaitDrained(unsharded, 0)
@@ -30,7 +30,7 @@ func (b *bench) overhead(shard *testenv.Manager, withCPU bool) float64 {
 		ofShard /= float64(b.stats(shard).Reconciles)
 		ofUnsharded /= float64(b.stats(unsharded).Reconciles)
 		b.record(unshardedCPU, ofUnsharded*1e6)
-		b.record(cpuOverhead, ofShard/ofUnsharded)
+		b.record(ratio, ofShard/ofUnsharded)
 	}
 	return heap
 }

@@ -33,8 +33,22 @@ func (b *bench) wholeMoves() {
 		f.wholeScaleIn(f.wholeScaleOut())
 	}
 	for range b.repeats {
+		f.rollout(true, wholeRolloutWait, wholeReconciles)
+	}
+	for range b.repeats {
 		f.wholeCrash()
 	}
+	f.stop()
+	b.retire(sharder)
+}
+
+func (b *bench) wholeOverhead() {
+	ring := newRing(ringName, namespace)
+	ring.Spec.Cache = v1alpha1.CacheWhole
+	f, sharder := b.newFleet(), b.startRing(ring)
+	shard := f.shards[f.add()]
+	f.settle()
+	b.overhead(shard, true, wholeCPU)
 	f.stop()
 	b.retire(sharder)
 }
