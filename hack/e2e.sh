@@ -28,7 +28,8 @@ build_images() {
   local app
   extract_old_tree
   for app in sharder checksum-controller namespace-controller; do build_image . $app "$E2E_TAG" "$@"; done
-  for app in sharder checksum-controller; do build_image "$old_tree" $app "$E2E_TAG-old" "$@"; done
+  # Left to itself, make would take the version from this checkout, which is around the old tree.
+  for app in sharder checksum-controller; do build_image "$old_tree" $app "$E2E_TAG-old" "$@" VERSION=v0.0.0-old; done
 }
 
 at_exit() {
