@@ -113,10 +113,10 @@ var _ = Describe("In a cluster without Ringshard", func() {
 		helm(ctx, "uninstall", "ringshard")
 		Eventually(func() string { return sharder.kubectl(ctx, "get", "pods", "--output=name") }).Should(BeEmpty())
 		w.changeAll(ctx)
+		Expect(w.add(ctx).Labels).To(BeEmpty())
 		w.isReconciled(ctx)
 
 		By("installing again")
-		w.add(ctx)
 		helm(ctx, install...)
 		w.isReconciled(ctx)
 		Expect(checksumController.settled(ctx)).To(Equal(shares))
