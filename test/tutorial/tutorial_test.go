@@ -48,6 +48,10 @@ func TestTutorial(t *testing.T) {
 		"GIT_CONFIG_KEY_0=url.file://"+testenv.Root()+".insteadOf", "GIT_CONFIG_VALUE_0=https://github.com/ringshard/ringshard")
 	g.Expect(shell.Run()).To(Succeed())
 
+	main, err := os.ReadFile(filepath.Join(shell.Dir, "cmd", "main.go"))
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(string(main)).To(MatchRegexp(`(?s)shard\.NewManager\(.*// LeaderElectionReleaseOnCancel.*shard\.Options`), "the edit must keep the comments in the options")
+
 	said := gbytes.BufferWithBytes(output.Bytes())
 	for _, expected := range []string{
 		`Cache: +Whole`, `Sharder: +Up. It is embedded`, `Objects: +30 guestbooks`, `(?m)(^[abc] +Active .* 34[12] .* v\d.*\n){3}`, `Held up: +no`,
