@@ -144,9 +144,9 @@ func (c *cluster) summarize(ctx context.Context, ring *v1alpha1.ControllerRing, 
 // table returns nil if the ring has none.
 func (c *cluster) table(ctx context.Context, ring *v1alpha1.ControllerRing) (*protocol.Table, error) {
 	if protocol.IsEmbedded(ring) {
-		lease := tableLease(ring)
-		if err := c.client.Get(ctx, client.ObjectKeyFromObject(lease), lease); err != nil {
-			return nil, client.IgnoreNotFound(err)
+		lease, err := c.leaseNamed(ctx, client.ObjectKeyFromObject(tableLease(ring)))
+		if lease == nil {
+			return nil, err
 		}
 		_, table := protocol.ParseTableLease(lease)
 		return table, nil

@@ -6,13 +6,16 @@ import (
 	"fmt"
 	"path"
 	"strings"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/ringshard/ringshard/api/v1alpha1"
+	"github.com/ringshard/ringshard/internal/cli/ringstatus"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 )
 
@@ -67,7 +70,34 @@ func (c *cluster) embeddedRings(ctx context.Context, namespace, name string) (ri
 	err := c.client.List(ctx, &list, client.InNamespace(namespace), which)
 	for i := range list.Items {
 		ring, _ := protocol.ParseTableLease(&list.Items[i])
-		rings = append(rings, *ring)
+		if clean(name) != "" || !c.replaced(ctx, ring) {
+			rings = append(rings, *ring)
+		}
 	}
 	return rings, err
+}
+
+// replaced reports whether the table is only left over: no shard works, and the leader Lease that the
+// ring is named after has gone to an unsharded leader or another ring.
+func (c *cluster) replaced(ctx context.Context, ring *v1alpha1.ControllerRing) bool {
+	now := time.Now()
+	leader, _ := c.leaseNamed(ctx, client.ObjectKeyFromObject(ring))
+	if leader == nil {
+		return false
+	}
+	if holder := ptr.Deref(leader.Spec.HolderIdentity, ""); holder == "" || strings.HasPrefix(holder, "ringshard:"+ring.Name+":embedded-") {
+		return false
+	}
+	shards, err := c.leases(ctx, ring.Namespace, protocol.ShardLabel(ring))
+	return err == nil && ringstatus.JudgePlanner(ring, shards, now).State == ringstatus.SharderDown
+}
+
+// leaseNamed returns nil if there is none. It lists, since a viewer has no other right.
+func (c *cluster) leaseNamed(ctx context.Context, key client.ObjectKey) (*coordinationv1.Lease, error) {
+	var list coordinationv1.LeaseList
+	err := c.client.List(ctx, &list, client.InNamespace(key.Namespace), client.MatchingFields{metav1.ObjectNameField: key.Name})
+	if len(list.Items) == 0 {
+		return nil, err
+	}
+	return &list.Items[0], err
 }

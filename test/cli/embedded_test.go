@@ -32,6 +32,13 @@ var _ = Describe("an embedded ring", func() {
 		Expect(output("status", admin)).To(MatchRegexp(`Objects: +6 secrets`))
 		Expect(failure("status", checksums.EmbeddedRing, "-n", "elsewhere", admin)).To(ContainSubstring("there is no ring"))
 
+		By("needing only to list Leases, as ringshard-viewer may")
+		Expect(bare.Kubectl(ctx, "", "create", "role", "viewer", "--verb=list", "--resource=leases", "-n", "shop")).To(Succeed())
+		Expect(bare.Kubectl(ctx, "", "create", "rolebinding", "viewer", "--role=viewer", "--user=viewer", "-n", "shop")).To(Succeed())
+		Eventually(func() int {
+			return start("status", "-n", "shop", "--no-objects", "--as=viewer", admin).Wait().ExitCode()
+		}).Should(BeZero())
+
 		By("exporting the ring's metrics from one shard")
 		var planning, serving float64
 		for _, shard := range fleet.Shards {
@@ -55,5 +62,14 @@ var _ = Describe("an embedded ring", func() {
 			Expect(fleet.Remove(name).Terminate()).To(BeZero())
 		}
 		Expect(status()).To(And(MatchRegexp(`Sharder: +Down`), MatchRegexp(`Serving: +Unknown`)))
+
+		By("leaving the ring out of a search once its leader Lease has gone to another")
+		Expect(output("where", secret, "-n", "shop", tenant)).To(ContainSubstring("SharderDown"))
+		for _, successor := range []string{"unsharded-pod_1234", "ringshard:" + checksums.EmbeddedRing} {
+			Expect(bare.Kubectl(ctx, "", "patch", "lease", checksums.EmbeddedRing, "-n", "shop", "--type=merge",
+				`--patch={"spec":{"holderIdentity":"`+successor+`"}}`)).To(Succeed())
+			Expect(failure("where", secret, "-n", "shop", admin)).To(ContainSubstring("there is no ring"))
+		}
+		Expect(status()).To(MatchRegexp(`Sharder: +Down`))
 	})
 })
