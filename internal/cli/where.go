@@ -147,11 +147,14 @@ func describe(placed placement.Placement, reconciled schema.GroupResource, label
 			w.Move = &pendingMove{WaitingFor: move.WaitingFor, Message: move.Message}
 		}
 	}
+	found, checked := status.Obstacles(w.Partition, reconciled.String(), path.Join(root.Namespace, root.Name))
 	var unlabelled string
 	switch {
 	case status.Cache == v1alpha1.CacheWhole:
+	case label == nil && checked: // Its shard has the library, which reconciles it all the same.
+		w.Problems = append(w.Problems, "it has no partition label, so every shard caches it until the sharder sets one")
 	case label == nil:
-		unlabelled = "it has no partition label, so no shard sees it until the sharder sets one"
+		unlabelled = "it has no partition label, so no shard under `ringshard run` sees it until the sharder sets one"
 	case *label != strconv.Itoa(w.Partition):
 		unlabelled = fmt.Sprintf("its partition label is %q, so the shard of partition %d does not see it", *label, w.Partition)
 	}
@@ -163,7 +166,6 @@ func describe(placed placement.Placement, reconciled schema.GroupResource, label
 	if side.ReleasingSince > 0 {
 		w.Obstacles = append(w.Obstacles, ringstatus.Obstacle{Reason: ringstatus.NamespaceMoving, Message: "Its namespace changes pools, once every shard has ended its work there."})
 	}
-	found, checked := status.Obstacles(w.Partition, reconciled.String(), path.Join(root.Namespace, root.Name))
 	w.Obstacles, w.checked = append(w.Obstacles, found...), checked
 	if len(w.Obstacles) > 0 && status.Sharder.State == ringstatus.SharderDown {
 		w.Obstacles = append(w.Obstacles, ringstatus.Obstacle{Reason: ringstatus.NoSharder, Message: status.Sharder.Message})

@@ -54,6 +54,9 @@ var _ = Describe("where", Ordered, func() {
 		Expect(cluster.Client.Update(ctx, lease)).To(Succeed())
 		Expect(reasons("cm/child")).To(ConsistOf(want))
 		Expect(output("where", "secret/root", "-n", r.Name)).To(MatchRegexp(`Held up: +` + says))
+		if says == `no\n` {
+			Expect(reasons("secret/new")).To(BeEmpty(), "the library reconciles an object with no label")
+		}
 	},
 		Entry("nothing", func(l *protocol.Lease) { l.Report.Health.Queue = protocol.Delay{Seconds: 59} }, `no\n`),
 		Entry("a shard under ringshard run", func(l *protocol.Lease) { l.Report.Health.Measured = false }, "not as far as"),
