@@ -13,7 +13,7 @@ var _ = Describe("an embedded ring", func() {
 	It("is shown, searched and drained with rights in its namespace alone, in a cluster that has nothing of Ringshard", func() {
 		bare := must(testenv.Start(testenv.WithoutCRDs))
 		DeferCleanup(bare.Stop)
-		tenant := "--kubeconfig=" + must(bare.Tenant(ctx, "shop", rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get"}}))
+		tenant := "--kubeconfig=" + must(bare.Tenant(ctx, "shop", rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets", "configmaps"}, Verbs: []string{"get"}}))
 		admin := "--kubeconfig=" + bare.Kubeconfig
 		Expect(failure("status", checksums.EmbeddedRing, tenant)).To(ContainSubstring("no such ring is embedded in namespace shop"))
 
