@@ -3,6 +3,7 @@ package ringstatus
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -87,7 +88,7 @@ func (r *Ring) renderShards(page *terminal.Page, now time.Time) {
 	}
 	// The bars compare objects, or partitions if there are none to compare.
 	weight := func(p Partitions) int { return p.Count }
-	if r.Resources != nil && *r.Held.Objects+*r.Moving.Objects+*r.Unowned.Objects > 0 {
+	if slices.ContainsFunc(r.Resources, func(res Resource) bool { return res.Labelled+res.Placed > 0 }) {
 		weight = func(p Partitions) int { return *p.Objects }
 	}
 	total, most := weight(r.Held)+weight(r.Moving)+weight(r.Unowned), 1
