@@ -214,6 +214,58 @@ var _ = Describe("An embedded ring", func() {
 		Consistently(d.journal.of).WithArguments(account).Should(HaveEach(HaveField("Shard", leaders.all()[0])))
 	})
 
+	// afterStart is a program that adds its controllers once a part that needs no leader has run.
+	afterStart := func(add func(*testShard) error) func(*testShard) error {
+		return func(s *testShard) error {
+			return shard.OnEveryReplica(s.Manager).Add(manager.RunnableFunc(func(context.Context) error { return add(s) }))
+		}
+	}
+
+	It("plans the controllers of a program that has none at its start", func() {
+		account := create(&corev1.ServiceAccount{ObjectMeta: d.meta("coupled")})
+		setup := afterStart(func(s *testShard) error {
+			kept := &connections{}
+			return errors.Join(busy(s),
+				ctrl.NewControllerManagedBy(s.Manager).For(&corev1.Pod{}).Complete(kept),
+				ctrl.NewControllerManagedBy(s.Manager).For(&corev1.ConfigMap{}).Complete(&connected{via: kept}),
+				ctrl.NewControllerManagedBy(s.Manager).For(&corev1.ServiceAccount{}).Complete(s.recorder(&corev1.ServiceAccount{}, nil)))
+		})
+		for _, name := range []string{"a", "b"} {
+			d.start(name, setup, embedded, placing("serviceaccount=leader"))
+		}
+		working("a", "b")
+		ring, _, err := cluster.Ring(ctx, id())
+		Expect(err).NotTo(HaveOccurred())
+		Expect(ring.Spec.Resources).To(ConsistOf(resource(secrets)))
+		Eventually(d.journal.of).WithArguments(account).Should(HaveLen(1))
+	})
+
+	It("stops for a late part that shares memory with a divided controller", func() {
+		kept := &connections{}
+		s := d.start("a", func(s *testShard) error {
+			return errors.Join(busy(s), ctrl.NewControllerManagedBy(s.Manager).For(&corev1.Pod{}).Complete(kept))
+		}, embedded)
+		working("a")
+		Expect(ctrl.NewControllerManagedBy(s.Manager).For(&corev1.ServiceAccount{}).Complete(&connections{})).To(Succeed())
+		refused := MatchError(ContainSubstring("they share shard_test.connections.open: set RINGSHARD_CONTROLLERS=pod=leader"))
+		Expect(ctrl.NewControllerManagedBy(s.Manager).For(&corev1.ConfigMap{}).Complete(&connected{via: kept})).To(refused)
+		Eventually(s.done).Should(BeClosed())
+		Expect(s.err).To(refused)
+	})
+
+	It("is healthy with a program that adds its controllers once it is elected", func() {
+		d.start("a", afterStart(func(s *testShard) error {
+			<-s.Elected()
+			return d.onSecrets(nil)(s)
+		}), embedded)
+		d.reconciledAll(all)
+		Eventually(func(g Gomega) {
+			ring, _, err := cluster.Ring(ctx, id())
+			g.Expect(err).NotTo(HaveOccurred())
+			g.Expect(ring.Status.Conditions).To(And(HaveLen(3), HaveEach(HaveField("Status", metav1.ConditionTrue))))
+		}).Should(Succeed(), "it works, although nothing is divided")
+	})
+
 	It("does not wait out the Lease of a planner whose container has ended", func() {
 		pod := create(&corev1.Pod{ObjectMeta: d.meta("planner"), Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "c", Image: "none"}}}})
 		member("a", protocol.Report{Pod: pod.Name})

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -157,6 +158,55 @@ var _ = Describe("The plan", func() {
 		})
 		allWorked(names)
 	}))
+
+	Describe("lets what runs everywhere feed the channel of a leader's controller", everyWay(func(d *deployment) {
+		all := d.secrets()
+		var heard notes[string]
+		replicas := d.run(func(s *testShard) error {
+			events, fed := make(chan event.GenericEvent), make(chan struct{})
+			return errors.Join(
+				shard.OnEveryReplica(s.Manager).Add(manager.RunnableFunc(func(ctx context.Context) error {
+					for _, secret := range all {
+						select {
+						case events <- event.GenericEvent{Object: secret}:
+						case <-ctx.Done():
+						}
+					}
+					close(fed)
+					return nil
+				})),
+				ctrl.NewControllerManagedBy(s.Manager).Named("listener").WatchesRawSource(source.Channel(events, &handler.EnqueueRequestForObject{})).
+					Complete(reconcile.Func(func(_ context.Context, req ctrl.Request) (ctrl.Result, error) {
+						heard.add(req.Name)
+						return done(nil)
+					})),
+				d.onSecrets(func(ctx context.Context, s *testShard, req ctrl.Request) (ctrl.Result, error) {
+					select {
+					case <-fed:
+						work(s)(req.Name)
+						return done(nil)
+					default:
+						return ctrl.Result{RequeueAfter: 50 * time.Millisecond}, nil
+					}
+				})(s))
+		})
+		allWorked(all)
+		Eventually(func() []string { return distinct(workers) }).Should(HaveLen(len(replicas)))
+		Eventually(heard.all).Should(HaveLen(len(all)), "only the leader reconciles them, and it has lost none")
+	}))
+
+	It("has the controllers that a goroutine adds beside the start", func() {
+		var adding sync.WaitGroup
+		defer adding.Wait()
+		Expect(deploy(inWhole).print(func(s *testShard) error {
+			adding.Go(func() {
+				defer GinkgoRecover()
+				time.Sleep(10 * time.Millisecond)
+				Expect(coupled(s)).To(Succeed())
+			})
+			return nil
+		})).To(And(MatchRegexp(`(?m)^# configmap +sharded`), MatchRegexp(`(?m)^# secret +leader`)))
+	})
 
 	It("says why nothing can be divided, and refuses what a shard would", func() {
 		d := deploy(inWhole)

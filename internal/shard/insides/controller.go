@@ -121,6 +121,7 @@ func ControllerOf[R comparable](r manager.Runnable) (_ *Controller[R], err error
 	opened, _ := Open(r)
 	field[string](v, "Name", &err)
 	field[sync.Mutex](v, "mu", &err)
+	field[workqueue.TypedRateLimiter[R]](v, "RateLimiter", &err)
 	return &Controller[R]{
 		Startable:    c,
 		Opened:       opened,
@@ -194,6 +195,44 @@ func (c *Opened) Channels() (channels []reflect.Value) {
 		}
 	}
 	return channels
+}
+
+// StartChannels starts each source.Channel ahead of the controller, which then finds their requests in its queue.
+func (c *Opened) StartChannels(ctx context.Context) (err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var channels []reflect.Value
+	others := reflect.Zero(c.sources.Type())
+	for _, src := range c.sources.Seq2() {
+		if is(src.Elem(), "pkg/source", "channel") {
+			channels = append(channels, src)
+		} else {
+			others = reflect.Append(others, src)
+		}
+	}
+	if len(channels) == 0 {
+		return nil
+	}
+	newQueue := c.value.Elem().FieldByName("NewQueue")
+	original := reflect.ValueOf(newQueue.Interface())
+	queue, taken := original.Call([]reflect.Value{reflect.ValueOf(c.Name), c.value.Elem().FieldByName("RateLimiter")}), false
+	// The controller calls it under its lock, and shuts down what it gets. A queue can be shut down only once.
+	newQueue.Set(reflect.MakeFunc(newQueue.Type(), func([]reflect.Value) []reflect.Value { taken = true; return queue }))
+	context.AfterFunc(ctx, func() {
+		c.mu.Lock()
+		unused := !taken
+		newQueue.Set(original)
+		c.mu.Unlock()
+		if unused {
+			queue[0].MethodByName("ShutDown").Call(nil)
+		}
+	})
+	c.sources.Set(others)
+	for _, src := range channels {
+		failed, _ := src.MethodByName("Start").Call([]reflect.Value{reflect.ValueOf(ctx), queue[0]})[0].Interface().(error)
+		err = errors.Join(err, failed)
+	}
+	return err
 }
 
 // Check shows that For and Owns can be told in this version of controller-runtime. If they could not,

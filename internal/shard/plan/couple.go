@@ -58,9 +58,14 @@ func (plan Plan) couple(reaches map[*Part]reach) {
 			continue
 		}
 		var ties []tie
+		alone := reach{}
 		for at, m := range reaches[p] {
-			if s := sharings[at]; len(s.users) > 1 && !s.everywhere {
+			switch s := sharings[at]; {
+			case s.everywhere:
+			case len(s.users) > 1:
 				ties = append(ties, tie{s, m.where, slices.Contains(s.keepers, p)})
+			default:
+				alone[at] = m
 			}
 		}
 		// What feeds a channel is mostly a closure.
@@ -71,7 +76,27 @@ func (plan Plan) couple(reaches map[*Part]reach) {
 		if len(ties) > 0 {
 			slices.MinFunc(ties, tie.compare).keep(p)
 		}
+		if p.Place == Sharded {
+			p.alone = alone
+		}
 	}
+}
+
+// Admit returns an error if a part that comes too late for the plan would have kept one of its controllers on the leader.
+func (plan Plan) Admit(late *Part) error {
+	if late.Place == Everywhere || !slices.ContainsFunc(plan, func(p *Part) bool { return len(p.alone) > 0 }) {
+		return nil
+	}
+	found := reachOf([]*Part{late})[late]
+	for _, p := range plan {
+		for at, m := range p.alone {
+			if _, shares := found[at]; shares {
+				return fmt.Errorf("%s was added after controller %s had been divided, and they share %s: set %s, or %s if neither needs what the other puts there",
+					late.Name, p.Name, m.where, setting(Leader, p.Name), setting(Sharded, p.Name))
+			}
+		}
+	}
+	return nil
 }
 
 // tie is memory that a controller shares with other parts.

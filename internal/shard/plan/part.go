@@ -39,6 +39,13 @@ type Hint struct {
 
 func (h Hint) hint() Hint { return h }
 
+func hintOf(r manager.Runnable) Hint {
+	if hinted, ok := r.(interface{ hint() Hint }); ok {
+		return hinted.hint()
+	}
+	return Hint{Runnable: r}
+}
+
 // Part is a controller or another runnable.
 type Part struct {
 	// Added is what the manager was given, and Runnable the same without its Hint.
@@ -61,14 +68,13 @@ type Part struct {
 	// fills says that it runs everywhere to prepare memory. channels are those that it has as sources.
 	fills    bool
 	channels []reflect.Value
+	// alone is the memory that it must have to itself, if the plan has divided it for that reason.
+	alone reach
 }
 
 // PartOf places a runnable as if it were alone.
 func PartOf(r manager.Runnable, mgr manager.Manager) (*Part, error) {
-	h := Hint{Runnable: r}
-	if hinted, ok := r.(interface{ hint() Hint }); ok {
-		h = hinted.hint()
-	}
+	h := hintOf(r)
 	p := &Part{Added: r, Runnable: h.Runnable, Name: nameOf(h.Runnable), Example: h.Example, roots: []reflect.Value{reflect.ValueOf(h.Runnable)}}
 	elected, says := h.Runnable.(manager.LeaderElectionRunnable)
 	unelected := says && !elected.NeedLeaderElection()

@@ -16,7 +16,7 @@ import (
 // Plan has the parts in the order in which they were added.
 type Plan []*Part
 
-// Make plans what was added to a manager that has not started.
+// Make plans parts that have not started.
 func Make(added []manager.Runnable, mgr manager.Manager, settings Settings) (plan Plan, _ error) {
 	for _, r := range added {
 		p, err := PartOf(r, mgr)
@@ -29,7 +29,7 @@ func Make(added []manager.Runnable, mgr manager.Manager, settings Settings) (pla
 		plan = append(plan, p)
 	}
 	plan.couple(reachOf(plan))
-	return plan, settings.check(plan)
+	return plan, nil
 }
 
 // Kinds returns those that a ring must list.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,7 +68,8 @@ func (p *program) plan(settings string) (Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Make(p.added, p, parsed)
+	plan, err := Make(p.added, p, parsed)
+	return plan, cmp.Or(err, parsed.Check(plan))
 }
 
 // holder is a reconciler, and a runnable, that has something.

@@ -54,7 +54,8 @@ func (s Settings) Apply(p *Part) error {
 	return nil
 }
 
-func (s Settings) check(parts []*Part) error {
+// Check returns an error if the settings name a part that the plan lacks.
+func (s Settings) Check(parts Plan) error {
 	known := map[string]bool{}
 	for _, p := range parts {
 		known[strings.ToLower(p.Name)] = true

@@ -85,9 +85,14 @@ func (m *Manager) Add(r manager.Runnable) error {
 
 // Start prints, and returns at once.
 func (m *Manager) Start(ctx context.Context) (err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.ring.Plan, err = plan.Make(m.added, m, m.settings); err != nil {
+	added := func() []manager.Runnable {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		return m.added
+	}
+	plan.Settle(ctx, added, false)
+	m.ring.Plan, err = plan.Make(added(), m, m.settings)
+	if err = cmp.Or(err, m.settings.Check(m.ring.Plan)); err != nil {
 		return err
 	}
 	m.ring.Resources = map[schema.GroupResource][]schema.GroupResource{}

@@ -110,7 +110,7 @@ func (r Ring) Write(out io.Writer) error {
 			unlabellable = " with cache Share, since the sharder cannot label roles and bindings"
 		}
 		return fmt.Errorf("there is no ring to print: nothing can be divided%s.\n%s\n"+
-			"If the program adds its controllers later, write the ring by hand, with %q as the resource of each of its API groups, "+
+			"If the program adds its controllers later, use RINGSHARD_EMBEDDED=true, which waits for them. Or write the ring by hand, with %q as the resource of each of its API groups, "+
 			"and give shard.OnEveryReplica(mgr) to what adds them", unlabellable, r.Plan, v1alpha1.AllResources)
 	}
 	// A cache that is confined to namespaces still has every Namespace, which a selector would take from the controller.

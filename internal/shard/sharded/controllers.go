@@ -37,7 +37,7 @@ func (s *Shard) runControllers(ctx context.Context) {
 	run := func(c *controller, sorted bool) {
 		running.Go(func() {
 			background.Manager.Apply() // A reconcile may have added it.
-			if sorted || c.awaitSources(ctx) && s.replan(c) && s.sort(c) {
+			if sorted || c.awaitSources(ctx) && s.replan(c) && s.sort(ctx, c) {
 				if err := c.run(ctx); err != nil && ctx.Err() == nil {
 					s.fail(err)
 				}
@@ -53,11 +53,14 @@ func (s *Shard) runControllers(ctx context.Context) {
 		if sources, _, _ := c.watches(); c.late || sources == 0 {
 			c.late = true
 			run(c, false)
-		} else if s.sort(c) {
+		} else if s.sort(ctx, c) {
 			run(c, true)
 		}
 	}
 	for _, part := range s.plan {
+		if _, sorted := part.Added.(keyed); !sorted && part.Place == plan.Leader {
+			s.listen(ctx, part)
+		}
 		s.logPart(part)
 	}
 	s.mu.Lock()
@@ -114,7 +117,7 @@ func (s *Shard) replan(c *controller) bool {
 func (s *Shard) listed(part *plan.Part) bool { return s.layouts.Current().Lists(s.resourceOf(part)) }
 
 // sort reports whether the controller is sharded. If not, it gives it to the manager.
-func (s *Shard) sort(c *controller) bool {
+func (s *Shard) sort(ctx context.Context, c *controller) bool {
 	_, watches, _ := c.watches() // The plan has seen the error.
 	for _, w := range watches {
 		if s.ownsCache(w) && !c.foreign {
@@ -140,6 +143,7 @@ func (s *Shard) sort(c *controller) bool {
 		for _, w := range watches {
 			c.watchThrough(w)
 		}
+		s.listen(ctx, c.part)
 		if err := s.addToLeader(c.Startable); err != nil {
 			s.log.Info("A controller was added too late to run", "controller", c.name, "reason", err.Error())
 		}

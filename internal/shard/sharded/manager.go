@@ -101,7 +101,7 @@ func Of(mgr manager.Manager) *Shard {
 
 // Start returns as soon as the shard is abandoned, so that the process ends before another takes over.
 func (m shardManager) Start(ctx context.Context) error {
-	if err := m.shard.makePlan(); err != nil {
+	if err := m.shard.makePlan(ctx); err != nil {
 		return err
 	}
 	ended := make(chan error, 1)

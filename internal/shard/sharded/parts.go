@@ -1,8 +1,12 @@
 package sharded
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"slices"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -30,7 +34,7 @@ func Keyed[R comparable](hint plan.Hint, key func(R) client.ObjectKey, foreign b
 	return keyed{hint, newController(opened, key, foreign)}, nil
 }
 
-// Add keeps a runnable for the plan, which needs them all. After the start it places it at once.
+// Add keeps a runnable for the plan, which needs them all. Once that is made, it places it at once.
 func (m shardManager) Add(r manager.Runnable) (err error) {
 	s := m.shard
 	hint, _ := r.(plan.Hint)
@@ -48,13 +52,13 @@ func (m shardManager) Add(r manager.Runnable) (err error) {
 	if err := s.follow(plan.CacheOf(hint.Runnable), informers.Cache{Extra: true}); err != nil {
 		return err
 	}
-	s.mu.Lock()
-	started := s.started
-	if !started {
+	s.planning.Lock()
+	planned := s.planned
+	if !planned {
 		s.unplanned = append(s.unplanned, r)
 	}
-	s.mu.Unlock()
-	if !started {
+	s.planning.Unlock()
+	if !planned {
 		return nil
 	}
 	part, err := plan.PartOf(r, s.mgr)
@@ -64,22 +68,57 @@ func (m shardManager) Add(r manager.Runnable) (err error) {
 	if err != nil {
 		return err
 	}
+	// An installed ring is the user's word. An embedded one rests on the plan alone.
+	if s.identity.Embedded() {
+		if err := s.plan.Admit(part); err != nil {
+			s.fail(err)
+			return err
+		}
+	}
 	return s.put(part, true)
 }
 
-// makePlan places all that was added before the start.
-func (s *Shard) makePlan() error {
-	s.mu.Lock()
-	added := s.unplanned
-	s.unplanned, s.started = nil, true
-	s.mu.Unlock()
-	parts, err := plan.Make(added, s.mgr, s.settings)
+func (s *Shard) toPlan() []manager.Runnable {
+	s.planning.Lock()
+	defer s.planning.Unlock()
+	return s.unplanned
+}
+
+// makePlan places all that has been added. An embedded ring is made from the plan, so that stays open while all of it
+// runs everywhere: many programs add their controllers once such a part has made their webhooks' certificate.
+func (s *Shard) makePlan(ctx context.Context) error {
+	plan.Settle(ctx, s.toPlan, s.awaitsParts.Load())
+	s.planning.Lock()
+	defer s.planning.Unlock()
+	parts, err := plan.Make(s.unplanned, s.mgr, s.settings)
 	if err != nil {
 		return err
 	}
-	s.plan = parts
+	s.plan, s.unplanned = append(s.plan, parts...), nil
 	for _, part := range parts {
 		err = errors.Join(err, s.put(part, false))
+	}
+	s.planned = !s.identity.Embedded() || s.election.Leadership() != "" ||
+		slices.ContainsFunc(parts, func(p *plan.Part) bool { return p.Place != plan.Everywhere })
+	if s.awaitsParts.Store(!s.planned); s.planned {
+		err = errors.Join(err, s.settings.Check(s.plan))
+	}
+	return err
+}
+
+// finishPlan returns when the plan is no longer open, or ctx ends. What waits for Elected ends it too.
+func (s *Shard) finishPlan(ctx context.Context) error {
+	if s.awaitsParts.Load() {
+		s.log.Info("The ring forms once the program has added a controller")
+	}
+	err := wait.PollUntilContextCancel(ctx, settleTime, true, func(ctx context.Context) (_ bool, err error) {
+		if s.awaitsParts.Load() && (len(s.toPlan()) > 0 || s.election.Leadership() != "") {
+			err = s.makePlan(ctx)
+		}
+		return !s.awaitsParts.Load(), err
+	})
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // The manager is stopping.
 	}
 	return err
 }
@@ -122,6 +161,18 @@ func (s *Shard) addToLeader(r manager.Runnable) error {
 		r = elected{r}
 	}
 	return s.mgr.Add(r)
+}
+
+// listen has a leader's controller read its channels on every shard. What feeds them may run here and serve
+// sharded controllers too, so it must not block.
+func (s *Shard) listen(ctx context.Context, part *plan.Part) {
+	if c, ok := insides.Open(part.Runnable); ok {
+		go func() {
+			if err := c.StartChannels(ctx); err != nil {
+				s.fail(fmt.Errorf("starting a source of controller %q: %w", c.Name, err))
+			}
+		}()
+	}
 }
 
 type (

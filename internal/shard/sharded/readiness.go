@@ -24,6 +24,9 @@ var unconverted = regexp.MustCompile(`conversion webhook for|storage is \(re\)in
 func (s *Shard) ready(*http.Request) error { return cmp.Or(s.fit(), s.member.Unanswered()) }
 
 func (s *Shard) fit() error {
+	if s.awaitsParts.Load() {
+		return nil // All that the program has is running.
+	}
 	asked, lacking := s.rights.Lacking()
 	// An edit of the ring can make every member lack a right at once. The Serving condition names that.
 	if lacking != nil && s.member.Ready() != nil {

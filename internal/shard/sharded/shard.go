@@ -57,8 +57,14 @@ type Shard struct {
 	share        *shardcache.Cache
 
 	settings plan.Settings
-	// plan is made at the start, and changed once, before sorted is closed.
+	// plan is made before the shard joins, and changed once, before sorted is closed.
 	plan plan.Plan
+	// planning guards planned and unplanned, which is what has been added for the plan.
+	planning  sync.Mutex
+	planned   bool
+	unplanned []manager.Runnable
+	// awaitsParts says that the manager has started, and the plan is still open.
+	awaitsParts atomic.Bool
 
 	askedElected sync.Once
 	// webhooks says that the program serves some, and made is when the shard was.
@@ -77,15 +83,13 @@ type Shard struct {
 	mu    sync.Mutex
 	grant membership.Grant
 	// inUse is the layout that the holdings go by.
-	inUse   *layout.Layout
-	serves  protocol.Serves
-	health  protocol.Health
-	load    protocol.Load
-	cached  protocol.Cached
-	started bool
-	// unplanned is what was added before the start, and planText the plan as it is reported.
-	unplanned []manager.Runnable
-	planText  string
+	inUse  *layout.Layout
+	serves protocol.Serves
+	health protocol.Health
+	load   protocol.Load
+	cached protocol.Cached
+	// planText is the plan as it is reported.
+	planText string
 	// added are the controllers that wait for the first layout. launch takes its place then.
 	added                  []*controller
 	launch                 func(*controller)
@@ -187,6 +191,9 @@ func (s *Shard) NeedLeaderElection() bool { return false }
 
 // Start implements manager.Runnable.
 func (s *Shard) Start(ctx context.Context) error {
+	if err := s.finishPlan(ctx); err != nil || s.awaitsParts.Load() {
+		return err
+	}
 	// The controllers outlive ctx, which only begins the drain.
 	work, stopWork := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWork()

@@ -104,7 +104,7 @@ func (s workload) Ready() error {
 	switch {
 	case s.inUse == nil || !isClosed(s.sorted):
 		return errors.Join(errors.New("the ring's resources have not been looked up yet"), s.layouts.Problem())
-	case len(s.controllers) == 0:
+	case len(s.controllers) == 0 && !s.identity.Embedded(): // That has none to wait for, and only members report the plan.
 		return membership.StandBy(errors.New("no controller is for a main resource of the ring, so the shard joins only when one is added"))
 	}
 	for _, c := range s.controllers {
