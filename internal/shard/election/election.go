@@ -39,6 +39,7 @@ type Election struct {
 
 	ring       string
 	pooled     bool
+	wanted     atomic.Bool
 	member     *membership.Member
 	lock       leaderlock.Lock
 	singletons *leaderlock.Singletons
@@ -182,10 +183,13 @@ func (e *Election) Waiting() error {
 
 // Need says that there is something to run as leader. A pool's shard never stands for that.
 func (e *Election) Need() {
-	if !e.pooled {
+	if e.wanted.Store(true); !e.pooled {
 		e.singletons.Need()
 	}
 }
+
+// Wanted reports whether Need has been called.
+func (e *Election) Wanted() bool { return e.wanted.Load() }
 
 // Leadership returns the shard's part in the election for singletons.
 func (e *Election) Leadership() protocol.Leadership {

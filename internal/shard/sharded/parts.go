@@ -98,7 +98,7 @@ func (s *Shard) makePlan(ctx context.Context) error {
 	for _, part := range parts {
 		err = errors.Join(err, s.put(part, false))
 	}
-	s.planned = !s.identity.Embedded() || s.election.Leadership() != "" ||
+	s.planned = !s.identity.Embedded() || s.election.Wanted() ||
 		slices.ContainsFunc(parts, func(p *plan.Part) bool { return p.Place != plan.Everywhere })
 	if s.awaitsParts.Store(!s.planned); s.planned {
 		err = errors.Join(err, s.settings.Check(s.plan))
@@ -112,7 +112,7 @@ func (s *Shard) finishPlan(ctx context.Context) error {
 		s.log.Info("The ring forms once the program has added a controller")
 	}
 	err := wait.PollUntilContextCancel(ctx, settleTime, true, func(ctx context.Context) (_ bool, err error) {
-		if s.awaitsParts.Load() && (len(s.toPlan()) > 0 || s.election.Leadership() != "") {
+		if s.awaitsParts.Load() && (len(s.toPlan()) > 0 || s.election.Wanted()) {
 			err = s.makePlan(ctx)
 		}
 		return !s.awaitsParts.Load(), err
