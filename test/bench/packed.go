@@ -142,9 +142,10 @@ func (c *comparison) ring(mode string, cache v1alpha1.Cache, args ...string) {
 			f.remove(name).Terminate()
 		}
 		f.settle()
+		// A sample must span some of that one's collections, which come less often the more it caches.
 		for range c.repeats {
 			c.note(mode, figure{Name: "CPU per reconcile of one that has every partition, against unsharded", Unit: "×", AtMost: new(1.15)},
-				c.cpuRatio(3000, func() { f.settle() }, f.all()...))
+				c.cpuRatio(max(3000, c.apps*3/5), func() { f.settle() }, f.all()...))
 		}
 	}
 	f.stop()

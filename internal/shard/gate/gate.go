@@ -47,8 +47,9 @@ type Objects interface {
 	// Selective reports whether the ring may leave some out, and Excludes whether it is known to leave this one out.
 	Selective() bool
 	Excludes(client.Object) bool
-	// Get returns the cache's own copy, or nil.
+	// Get returns the cache's own copy, or nil. Has is cheaper.
 	Get(client.ObjectKey) client.Object
+	Has(client.ObjectKey) bool
 	// Staying returns the cached objects that give no event when their partition is gained.
 	Staying() []client.ObjectKey
 	// Find tells what has become of an object of the partition.
@@ -157,7 +158,7 @@ func (g *Gate[R]) reconcile(worker context.Context, req R, key client.ObjectKey,
 	}
 	g.startWork(req, work.Partition())
 	defer g.endWork(req)
-	if presence = g.sift(req, key, presence); presence == Unselected && g.Objects.Get(key) != nil {
+	if presence = g.sift(req, key, presence); presence == Unselected && g.Objects.Has(key) {
 		// It may have come to be selected before the request was put aside.
 		if now, _ := g.Objects.Find(worker, key, work.Partition()); now == Here {
 			return reconcile.Result{RequeueAfter: time.Millisecond}, nil

@@ -105,7 +105,7 @@ func (g *Gate[R]) Outcomes() (o Outcomes) {
 	state := g.Holdings.State()
 	maps.DeleteFunc(g.outcomes.failures, func(_ R, f Failure) bool {
 		// A terminal error has no retry, and a predicate may hide its object's deletion.
-		return !state.Keeps(holdings.Spot{Partition: f.Partition, Namespace: f.Object.Namespace}) || f.terminal && g.Objects.Get(f.Object) == nil
+		return !state.Keeps(holdings.Spot{Partition: f.Partition, Namespace: f.Object.Namespace}) || f.terminal && !g.Objects.Has(f.Object)
 	})
 	o.Failures = slices.SortedFunc(maps.Values(g.outcomes.failures), func(a, b Failure) int { return b.since.Compare(a.since) })
 	for _, f := range o.Failures {

@@ -52,7 +52,7 @@ func (g *Gate[R]) rememberLocked(from *Source[R], e event, opts priorityqueue.Ad
 		if e.asked {
 			before = from.standing[e.object]
 		}
-		from.standing[e.object] = append(before, standing[R]{req, e.number(), g.Objects.Get(key) != nil})
+		from.standing[e.object] = append(before, standing[R]{req, e.number(), g.Objects.Has(key)})
 	}
 	if kept || e.kind == listed || opts.RateLimited || e.kind == none && opts.Priority != nil && *opts.Priority < 0 {
 		return
@@ -70,7 +70,7 @@ const firstKeys = 10 * time.Second
 
 // rememberForeignLocked keeps every request for an object that exists, since it is not known what has made it.
 func (g *Gate[R]) rememberForeignLocked(req R, key client.ObjectKey) {
-	found := g.Objects.Get(key) != nil
+	found := g.Objects.Has(key)
 	if (found || g.startedAt.IsZero() || time.Since(g.startedAt) < firstKeys) &&
 		!slices.ContainsFunc(g.foreign[key], func(s standing[R]) bool { return s.request == req }) {
 		g.foreign[key] = append(g.foreign[key], standing[R]{request: req, found: found})
@@ -99,7 +99,7 @@ func (g *Gate[R]) Started() {
 	defer g.mu.Unlock()
 	g.startedAt = time.Now()
 	for req := range g.initial {
-		g.initial[req] = standing[R]{request: req, found: g.Objects.Get(g.keyOf(req)) != nil}
+		g.initial[req] = standing[R]{request: req, found: g.Objects.Has(g.keyOf(req))}
 	}
 }
 
@@ -108,7 +108,7 @@ func (g *Gate[R]) standingLocked(scope holdings.Scope) iter.Seq[standing[R]] {
 	return func(yield func(standing[R]) bool) {
 		try := func(s standing[R]) bool {
 			key := g.keyOf(s.request)
-			return !g.keeps(scope, key) || s.found && g.Objects.Get(key) == nil || yield(s)
+			return !g.keeps(scope, key) || s.found && !g.Objects.Has(key) || yield(s)
 		}
 		for _, s := range g.initial {
 			if !try(s) {

@@ -123,7 +123,7 @@ func (g *Gate[R]) untrack(key client.ObjectKey) tracking {
 	defer g.mu.Unlock()
 	t, ok := g.tracked[key]
 	t.leave()
-	if delete(g.tracked, key); ok && (t.requested || g.Objects.Get(key) != nil) {
+	if delete(g.tracked, key); ok && (t.requested || g.Objects.Has(key)) {
 		// It may be back already, or a request for it waits that needs its partition.
 		g.tracked[key] = tracking{partition: t.partition, requested: t.requested}
 	}
@@ -138,7 +138,7 @@ func (g *Gate[R]) Leave(drained holdings.Scope) map[holdings.Spot]func(context.C
 	for req, p := range g.parked {
 		if spot := g.spotOf(req, p.partition); drained.Has(spot) {
 			// It may have come after the last look for obstacles, and this shard may be the next owner.
-			if g.unparkLocked(req); p.priority >= 0 && (drained.Namespaces.Has(spot.Namespace) || g.Objects.Get(g.keyOf(req)) == nil) {
+			if g.unparkLocked(req); p.priority >= 0 && (drained.Namespaces.Has(spot.Namespace) || !g.Objects.Has(g.keyOf(req))) {
 				g.recent[req] = recent{at: time.Now(), version: p.version}
 			}
 		}

@@ -66,6 +66,16 @@ func (i *Informer) Get(name client.ObjectKey) client.Object {
 	return obj
 }
 
+// Has decodes nothing in a packed store.
+func (i *Informer) Has(name client.ObjectKey) bool {
+	store := i.GetStore()
+	if packed, ok := store.(interface{ Raw() toolscache.Indexer }); ok {
+		store = packed.Raw()
+	}
+	_, has, _ := store.GetByKey(toolscache.NamespacedNameAsObjectName(name).String())
+	return has
+}
+
 // Set has the informers that run.
 type Set struct {
 	// Recovered is called when an informer's requests work again.

@@ -4,6 +4,7 @@ package locate
 import (
 	"context"
 	"errors"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
@@ -121,6 +122,11 @@ func (o Objects) Get(name client.ObjectKey) client.Object {
 		}
 	}
 	return nil
+}
+
+// Has implements gate.Objects.
+func (o Objects) Has(name client.ObjectKey) bool {
+	return slices.ContainsFunc(o.Informers.Of(o.Key), func(i *informers.Informer) bool { return i.Has(name) })
 }
 
 // Staying implements gate.Objects.
