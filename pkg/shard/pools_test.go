@@ -81,7 +81,8 @@ var _ = Describe("A pool", func() {
 		Eventually(func(g Gomega) {
 			_, table, err := cluster.Ring(ctx, id)
 			g.Expect(err).NotTo(HaveOccurred())
-			g.Expect(protocol.ParseTable(table).Sides.Of(tenant.Name).Pool != "").To(Equal(in))
+			pooled := protocol.ParseTable(table).Sides.Of(tenant.Name).Pool != ""
+			g.Expect(pooled).To(Equal(in))
 			g.Expect(balanced()).To(says("Balanced", ""))
 		}).Should(Succeed())
 		for _, secret := range own {

@@ -141,6 +141,22 @@ func (r *Ring) planSides(rows []protocol.Row) *protocol.Sides {
 	return next.Sides
 }
 
+// reason returns what keeps the ring from being Balanced, if anything. arriving are shards that have yet to work in a namespace.
+func (p *pooling) reason(arriving []string) (reason, message string) {
+	switch {
+	case len(p.moving) > 0:
+		return ReasonNamespacesMoving, "These namespaces are changing pools: " + list(p.moving) + "."
+	case len(arriving) > 0:
+		return ReasonNamespacesMoving, "Namespaces have changed pools, and wait for a report from: " + list(arriving) + "."
+	case len(p.pinned) > 0:
+		return ReasonPinned, "A shard has declined to give up a namespace."
+	case len(p.problems) > 0:
+		return ReasonPoolProblem, "Not every namespace is in the pool that selects it."
+	default:
+		return "", ""
+	}
+}
+
 // explain ends the Balanced message.
 func (p *pooling) explain() (text string) {
 	if len(p.pinned) > 0 {

@@ -201,6 +201,7 @@ func (r *Ring) survey(s *Status) survey {
 
 func (r *Ring) explain(s *Status, v *survey, plan *planner.Plan) (reason, message string) {
 	limit := r.ring.Spec.MaxPartitionsPerShard
+	poolsReason, poolsMessage := r.pooling.reason(v.arriving)
 	switch {
 	case len(v.blocking) > 0:
 		return ReasonSettling, "The table is new, and these shards may still be working under an earlier one: " + list(v.blocking) + "."
@@ -232,14 +233,8 @@ func (r *Ring) explain(s *Status, v *survey, plan *planner.Plan) (reason, messag
 			return ReasonShardStopping, "Stopping: " + list(v.stopping) + ". " + message
 		}
 		return ReasonHandingOver, message
-	case len(r.pooling.moving) > 0:
-		return ReasonNamespacesMoving, "These namespaces are changing pools: " + list(r.pooling.moving) + "."
-	case len(v.arriving) > 0:
-		return ReasonNamespacesMoving, "Namespaces have changed pools, and wait for a report from: " + list(v.arriving) + "."
-	case len(r.pooling.pinned) > 0:
-		return ReasonPinned, "A shard has declined to give up a namespace."
-	case len(r.pooling.problems) > 0:
-		return ReasonPoolProblem, "Not every namespace is in the pool that selects it."
+	case poolsReason != "":
+		return poolsReason, poolsMessage
 	case plan.Deferred > 0:
 		return ReasonRebalanceDelayed, fmt.Sprintf("%d partitions move once these new shards have outlasted rebalanceDelay: %s.", plan.Deferred, list(v.waiting))
 	case plan.Stuck > 0:
