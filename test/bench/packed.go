@@ -125,13 +125,12 @@ func (c *comparison) ring(mode string, cache v1alpha1.Cache, args ...string) {
 		GroupResource:       v1alpha1.GroupResource{Group: subject.AppKind.Group, Resource: "apps"},
 		ControlledResources: []v1alpha1.GroupResource{{Group: "apps", Resource: "deployments"}},
 	}}
-	check(c.cluster.Client.Create(c.ctx, ring))
+	c.startRing(ring).Terminate() // A Share shard would cache every object that has no label yet.
 	f := c.newFleet()
 	for range 4 { // Before the sharder, so that none holds more than its share.
 		f.add(append(args, "--apps-in="+appsNamespace)...)
 	}
 	sharder := c.startSharder()
-	c.awaitReady(ring)
 	f.settle()
 	packed := slices.Contains(args, "--pack")
 	c.memory(mode, packed, f.all()...)
