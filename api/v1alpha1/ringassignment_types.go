@@ -157,6 +157,11 @@ type RingAssignmentSpec struct {
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	NamespacesSince int64 `json:"namespacesSince,omitempty"`
+
+	// namespacesUnaccounted is the last generation in which one did so and written may not cover what its old pool wrote.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	NamespacesUnaccounted int64 `json:"namespacesUnaccounted,omitempty"`
 }
 
 // +kubebuilder:object:root=true

@@ -44,6 +44,8 @@ type Sides struct {
 	Named map[string]Side
 	// Since is the generation in which a namespace last changed sides.
 	Since int64
+	// Unaccounted is the last in which one did so and the table's Written may not cover its old side's writes.
+	Unaccounted int64
 }
 
 // Of returns the side of a namespace. That of cluster-scoped objects is the ordinary one.
@@ -60,6 +62,9 @@ func (s *Sides) All() iter.Seq2[string, Side] { return maps.All(cmp.Or(s, &Sides
 // Changed returns Since.
 func (s *Sides) Changed() int64 { return cmp.Or(s, &Sides{}).Since }
 
+// Lost returns Unaccounted.
+func (s *Sides) Lost() int64 { return cmp.Or(s, &Sides{}).Unaccounted }
+
 // Due returns the generation that a pool's shards must report on at once.
 func (s *Sides) Due(pool string) int64 {
 	due := s.Changed()
@@ -75,7 +80,7 @@ func parseSides(spec *v1alpha1.RingAssignmentSpec) (_ *Sides, problem string) {
 	if len(spec.Namespaces) == 0 && spec.NamespacesSince == 0 {
 		return nil, ""
 	}
-	s := &Sides{Named: map[string]Side{}, Since: spec.NamespacesSince}
+	s := &Sides{Named: map[string]Side{}, Since: spec.NamespacesSince, Unaccounted: spec.NamespacesUnaccounted}
 	for i, group := range spec.Namespaces {
 		for _, name := range Names(group.Names).List() {
 			if _, twice := s.Named[name]; twice {

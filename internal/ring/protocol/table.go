@@ -148,7 +148,8 @@ func (t *Table) Object() *v1alpha1.RingAssignment {
 		Spec: v1alpha1.RingAssignmentSpec{
 			RingUID: t.RingUID, Partitions: int32(t.Partitions), PartitionBy: t.PartitionBy,
 			LeaseNamespace: t.LeaseNamespace, Settling: t.Settling,
-			Written: string(t.Written), Accounted: t.Accounted.String(), Namespaces: t.Sides.groups(), NamespacesSince: t.Sides.Changed(),
+			Written: string(t.Written), Accounted: t.Accounted.String(),
+			Namespaces: t.Sides.groups(), NamespacesSince: t.Sides.Changed(), NamespacesUnaccounted: t.Sides.Lost(),
 		},
 	}
 	if t.Whole {

@@ -17,14 +17,14 @@ func (h *Holdings) Advance() { wakeup.Send(h.toLoad) }
 
 // load opens each stay once the caches have all that earlier owners wrote, and the gates have made its requests.
 func (h *Holdings) load(ctx context.Context) {
-	passed := new(Stays)
+	passed, lost := new(Stays), new(int64)
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-h.toLoad:
 		}
-		h.loadSpaces(ctx)
+		h.loadSpaces(ctx, lost)
 		h.mu.Lock()
 		stays, grant := h.loadingLocked(), h.grant
 		h.mu.Unlock()
@@ -40,13 +40,8 @@ func (h *Holdings) load(ctx context.Context) {
 		if ready.Empty() || ctx.Err() != nil {
 			continue
 		}
-		// An owner that has let go in good order dealt with all that came before its last drain.
-		var since time.Time
-		if ready.Minus(grant.Accounted).Empty() {
-			since = time.Now().Add(-2*h.opts.Identity.DrainTimeout - h.opts.Identity.LeaseDuration)
-		}
 		for _, g := range h.allGates() {
-			g.Replay(Scope{Partitions: ready}, since)
+			g.Replay(Scope{Partitions: ready}, h.replaySince(ready.Minus(grant.Accounted).Empty()))
 		}
 
 		h.mu.Lock()
@@ -64,21 +59,31 @@ func (h *Holdings) load(ctx context.Context) {
 	}
 }
 
-// loadSpaces does the same for namespaces. No table accounts for what their last side wrote.
-func (h *Holdings) loadSpaces(ctx context.Context) {
+// replaySince goes by this: an owner that has let go in good order dealt with all that came before its last drain.
+func (h *Holdings) replaySince(accounted bool) time.Time {
+	if !accounted {
+		return time.Time{}
+	}
+	return time.Now().Add(-2*h.opts.Identity.DrainTimeout - h.opts.Identity.LeaseDuration)
+}
+
+// loadSpaces does the same for namespaces. lost is the last unaccounted change of sides that a barrier has made up for.
+func (h *Holdings) loadSpaces(ctx context.Context, lost *int64) {
 	h.mu.Lock()
-	stays := maps.Clone(h.spaces)
+	stays, grant := maps.Clone(h.spaces), h.grant
 	maps.DeleteFunc(stays, func(_ string, s *stay) bool { return s.phase != loading })
 	h.mu.Unlock()
 	if len(stays) == 0 {
 		return
 	}
-	if h.opts.CatchUp(ctx, nil, false); ctx.Err() != nil {
+	accounted := *lost == grant.Sides.Lost()
+	if h.opts.CatchUp(ctx, grant.Written.Versions(), accounted); ctx.Err() != nil {
 		return
 	}
+	*lost = grant.Sides.Lost()
 	gained := sets.KeySet(stays)
 	for _, g := range h.allGates() {
-		g.Replay(Scope{Namespaces: gained}, time.Time{})
+		g.Replay(Scope{Namespaces: gained}, h.replaySince(accounted))
 	}
 	h.opts.Log.Info("Opened namespaces", "namespaces", fmt.Sprintf("%.1000s", protocol.NamesOf(gained.UnsortedList()...)))
 	h.mu.Lock()

@@ -105,8 +105,6 @@ func (r *Ring) plan(now time.Time) (next *protocol.Table, plan planner.Plan) {
 	} else {
 		next.Written, next.Accounted = account(r.table, r.releases())
 	}
-	if sides.Changed() != r.table.Sides.Changed() {
-		next.Accounted = partition.Set{} // The partitions have other objects now.
-	}
+	r.accountForSides(next)
 	return next, plan
 }

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/ringshard/ringshard/internal/ring/partition"
 	"github.com/ringshard/ringshard/internal/ring/protocol"
 	"github.com/ringshard/ringshard/internal/shardlease/liveness"
 )
@@ -84,12 +85,14 @@ func (r *Ring) planSides(rows []protocol.Row) *protocol.Sides {
 		return nil
 	}
 	next := *r.table
-	next.Rows, next.Sides = rows, &protocol.Sides{Named: map[string]protocol.Side{}, Since: r.table.Sides.Changed()}
+	next.Rows, next.Sides = rows, &protocol.Sides{Named: map[string]protocol.Side{}, Since: r.table.Sides.Changed(), Unaccounted: r.table.Sides.Lost()}
 	sides, present := next.Sides.Named, maps.Collect(r.table.Sides.All())
 	maps.Copy(sides, present)
 
 	// mute are the sides with a shard that cannot answer, and unready the pools that have yet to hold every partition.
 	mute, unready, pins := sets.New[string](), map[string]bool{}, map[string][]*liveness.Member{}
+	// arriving have a shard whose report may not cover what the last side of a namespace wrote.
+	arriving := sets.New[string]()
 	for i := range rows {
 		m := r.leases.Member(rows[i].LeaseUID)
 		if report := &m.Lease().Report; rows[i].Held().Empty() {
@@ -97,6 +100,9 @@ func (r *Ring) planSides(rows []protocol.Row) *protocol.Sides {
 		} else if m.State != liveness.Alive || !report.Pools {
 			mute.Insert(rows[i].Pool)
 		} else if !report.Leaving {
+			if report.Arriving(r.table) {
+				arriving.Insert(rows[i].Pool)
+			}
 			for _, name := range report.Namespaces.Pinned.List() {
 				pins[name] = append(pins[name], m)
 			}
@@ -114,7 +120,7 @@ func (r *Ring) planSides(rows []protocol.Row) *protocol.Sides {
 		case pins[name] != nil:
 			why := fmt.Sprintf("%.63s (on %s, by %.400s)", name, names(pins[name]), pins[name][0].Lease().Report.Namespaces.Pins)
 			side.ReleasingSince, r.pooling.pinned = 0, append(r.pooling.pinned, why)
-		case mute.Has(side.Pool), unready[to]:
+		case mute.Has(side.Pool), unready[to], side.ReleasingSince == 0 && arriving.Has(side.Pool):
 			side.ReleasingSince, r.pooling.moving = 0, append(r.pooling.moving, name)
 		default:
 			side.ReleasingSince, r.pooling.moving = cmp.Or(side.ReleasingSince, generation), append(r.pooling.moving, name)
@@ -124,21 +130,48 @@ func (r *Ring) planSides(rows []protocol.Row) *protocol.Sides {
 		}
 	}
 
-	unreleased := sets.New[string]()
-	for i := range rows {
-		maps.Copy(unreleased, r.leases.Member(rows[i].LeaseUID).Lease().Report.Unreleased(&next, &rows[i]))
-	}
-	for name, side := range sides {
-		if side.ReleasingSince > 0 && !unreleased.Has(name) {
-			if sides[name], next.Sides.Since = (protocol.Side{Pool: wanted[name]}), generation; wanted[name] == "" {
-				delete(sides, name)
-			}
-		}
-	}
+	r.changeSides(&next, wanted)
 	if maps.Equal(sides, present) && next.Sides.Since == r.table.Sides.Changed() {
 		return r.table.Sides
 	}
 	return next.Sides
+}
+
+// changeSides completes the moves that every shard of the old side has answered.
+func (r *Ring) changeSides(next *protocol.Table, wanted map[string]string) {
+	sides, unreleased, accounted := next.Sides, sets.New[string](), map[string]partition.Set{}
+	for i := range next.Rows {
+		row, report := &next.Rows[i], &r.leases.Member(next.Rows[i].LeaseUID).Lease().Report
+		if maps.Copy(unreleased, report.Unreleased(next, row)); !report.Leaving {
+			accounted[row.Pool] = accounted[row.Pool].Union(report.Accounted.Intersect(row.Held()))
+		}
+	}
+	for name, side := range sides.Named {
+		if side.ReleasingSince == 0 || unreleased.Has(name) {
+			continue
+		}
+		if sides.Since = r.table.Generation + 1; accounted[side.Pool].Len() < next.Partitions {
+			sides.Unaccounted = sides.Since
+		}
+		if sides.Named[name] = (protocol.Side{Pool: wanted[name]}); wanted[name] == "" {
+			delete(sides.Named, name)
+		}
+	}
+}
+
+// accountForSides adds to the next table what the new side of a namespace must have seen.
+func (r *Ring) accountForSides(next *protocol.Table) {
+	overflown := next.Written == "" && r.table.Written != ""
+	if next.Sides.Changed() != r.table.Sides.Changed() {
+		next.Accounted = partition.Set{} // The partitions have other objects now.
+		for i := range next.Rows {
+			next.Written = next.Written.Merge(r.leases.Member(next.Rows[i].LeaseUID).Lease().Report.Written)
+		}
+	}
+	if next.Sides != nil && (len(next.Written) > protocol.MaxWritten || overflown) {
+		next.Written, next.Sides = "", new(*next.Sides)
+		next.Sides.Unaccounted = r.table.Generation + 1
+	}
 }
 
 // reason returns what keeps the ring from being Balanced, if anything. arriving are shards that have yet to work in a namespace.

@@ -110,6 +110,12 @@ spec:
                 format: int64
                 minimum: 0
                 type: integer
+              namespacesUnaccounted:
+                description: namespacesUnaccounted is the last generation in which
+                  one did so and written may not cover what its old pool wrote.
+                format: int64
+                minimum: 0
+                type: integer
               partitionBy:
                 description: partitionBy is the ring's unit of partitioning.
                 enum:
