@@ -236,7 +236,7 @@ var _ = Describe("An embedded ring", func() {
 		working("a", "b")
 		ring, _, err := cluster.Ring(ctx, id())
 		Expect(err).NotTo(HaveOccurred())
-		Expect(ring.Spec.Resources).To(ConsistOf(resource(secrets)))
+		Expect(ring.Spec.Resources).To(ConsistOf(resource(secrets, configMaps)))
 		Eventually(d.journal.of).WithArguments(account).Should(HaveLen(1))
 	})
 
