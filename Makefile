@@ -43,6 +43,8 @@ slow = $(foreach suite,$(SLOW_SUITES),$(filter %/$(suite),$(tested)))
 rest = $(strip $(slow) $(filter-out $(addprefix %/,$(LONG_SUITE) $(PURE_SUITES) $(SLOW_SUITES)),$(tested)))
 
 .PHONY: test-long test-pure test-rest
+# Ginkgo shows what a process has printed, such as the report of a race, only if that process ends early.
+test-long: export GORACE = halt_on_error=1
 test-long:
 	$(if $(filter %/$(LONG_SUITE),$(tested)),"$(GINKGO)" $(RACE) --procs=$(SUITES_AT_ONCE) --vet=off --no-color --output-interceptor-mode=none --timeout=25m ./$(LONG_SUITE))
 test-pure:

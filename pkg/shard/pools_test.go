@@ -60,7 +60,8 @@ var _ = Describe("A pool", func() {
 		return pods
 	}
 	label := func(in bool) {
-		patch(tenant, `{"metadata":{"labels":{"pool":%s}}}`, map[bool]string{true: `"` + d.name + `"`, false: "null"}[in])
+		// The answer is decoded into a copy, since reconciles read the name.
+		patch(tenant.DeepCopy(), `{"metadata":{"labels":{"pool":%s}}}`, map[bool]string{true: `"` + d.name + `"`, false: "null"}[in])
 	}
 	balanced := func() (metav1.Condition, error) {
 		ring, _, err := cluster.Ring(ctx, id)
