@@ -1,6 +1,7 @@
 package holdings
 
 import (
+	"fmt"
 	"sync"
 
 	"github.com/ringshard/ringshard/internal/shard/background"
@@ -11,6 +12,8 @@ type Obstacle struct {
 	// What follows "pinned by", and Until follows "until".
 	What, Until string
 }
+
+func (o Obstacle) describe() string { return fmt.Sprintf("%.220s, until %s", o.What, o.Until) }
 
 // finding is what a look has shown of one stay.
 type finding struct {

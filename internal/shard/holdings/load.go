@@ -67,7 +67,8 @@ func (h *Holdings) replaySince(accounted bool) time.Time {
 	return time.Now().Add(-2*h.opts.Identity.DrainTimeout - h.opts.Identity.LeaseDuration)
 }
 
-// loadSpaces does the same for namespaces. lost is the last unaccounted change of sides that a barrier has made up for.
+// loadSpaces opens the stays of namespaces, as load does those of partitions.
+// lost is the last unaccounted change of sides that a barrier has made up for.
 func (h *Holdings) loadSpaces(ctx context.Context, lost *int64) {
 	h.mu.Lock()
 	stays, grant := maps.Clone(h.spaces), h.grant

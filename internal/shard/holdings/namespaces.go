@@ -2,7 +2,6 @@ package holdings
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -83,8 +82,10 @@ func (h *Holdings) accessLocked() (differing map[string]access, rest access) {
 
 // advanceSpacesLocked brings the namespaces in line with the grant, and the answer with them.
 func (h *Holdings) advanceSpacesLocked(now time.Time) {
-	for name := range h.grant.Sides.All() {
-		h.spaceLocked(name)
+	for name, side := range h.grant.Sides.All() {
+		if h.pool() == "" || side.Pool == h.pool() {
+			h.spaceLocked(name)
+		}
 	}
 	for name, s := range h.spaces {
 		switch side := h.grant.Sides.Of(name); {
@@ -127,18 +128,13 @@ func (h *Holdings) advanceSpacesLocked(now time.Time) {
 		}
 		if answer.Loading = answer.Loading || s.phase == loading; s.offer.pinned {
 			pinned = append(pinned, name)
-			answer.Pins = max(answer.Pins, s.offer.obstacle.describe())
+			answer.Pins = max(answer.Pins, cmp.Or(s.offer.obstacle, Obstacle{"work that did not pause in time", "it does"}).describe())
 		}
 	}
 	if answer.Held, answer.Pinned = protocol.NamesOf(held...), protocol.NamesOf(pinned...); answer != h.answer {
 		h.answer = answer
 		h.opts.Changed()
 	}
-}
-
-func (o Obstacle) describe() string {
-	o = cmp.Or(o, Obstacle{"work that did not pause in time", "it does"})
-	return fmt.Sprintf("%.220s, until %s", o.What, o.Until)
 }
 
 func (h *Holdings) askedSpacesLocked() sets.Set[string] {

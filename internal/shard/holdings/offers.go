@@ -119,7 +119,7 @@ func (o *offers) describe(pinned partition.Set) {
 	for _, obstacle := range slices.SortedFunc(maps.Keys(counts), func(a, b Obstacle) int {
 		return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a.What, b.What))
 	}) {
-		lines = append(lines, fmt.Sprintf("%d by %.220s, until %s", counts[obstacle], obstacle.What, obstacle.Until))
+		lines = append(lines, fmt.Sprintf("%d by %s", counts[obstacle], obstacle.describe()))
 	}
 	o.text = strings.Join(lines[:min(len(lines), causes)], "\n")
 }

@@ -60,10 +60,8 @@ func (s *Set) Behind(matters Matters) (behind protocol.Delay) {
 // Sizes returns how many objects of each kind are cached.
 func (s *Set) Sizes(matters Matters) map[schema.GroupKind]int {
 	sizes := map[schema.GroupKind]int{}
-	for _, i := range s.all() {
-		if kind := i.Key.GroupKind(); matters(kind) {
-			sizes[kind] += len(i.GetStore().ListKeys())
-		}
+	for _, i := range s.Matching(matters) {
+		sizes[i.Key.GroupKind()] += len(i.GetStore().ListKeys())
 	}
 	return sizes
 }

@@ -80,6 +80,8 @@ func Open(r manager.Runnable) (*Opened, bool) {
 // IsController reports whether v points to a controller that controller-runtime has made.
 func IsController(v reflect.Value) bool { return is(v, "pkg/internal/controller", "Controller") }
 
+func isChannel(src reflect.Value) bool { return is(src, "pkg/source", "channel") }
+
 // exposed lets an unexported field be read and set.
 func exposed(f reflect.Value) reflect.Value {
 	if !f.IsValid() {
@@ -177,7 +179,7 @@ func (c *Controller[R]) WrapChannels(wrap func(source.TypedSource[R]) source.Typ
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i, src := range *c.sources {
-		if is(reflect.ValueOf(src), "pkg/source", "channel") {
+		if isChannel(reflect.ValueOf(src)) {
 			(*c.sources)[i] = wrap(src)
 		}
 	}
@@ -188,7 +190,7 @@ func (c *Opened) Channels() (channels []reflect.Value) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, src := range c.sources.Seq2() {
-		if is(src.Elem(), "pkg/source", "channel") {
+		if isChannel(src.Elem()) {
 			if channel := src.Elem().Elem().FieldByName("source"); channel.Kind() == reflect.Chan {
 				channels = append(channels, channel)
 			}
@@ -204,7 +206,7 @@ func (c *Opened) StartChannels(ctx context.Context) (err error) {
 	var channels []reflect.Value
 	others := reflect.Zero(c.sources.Type())
 	for _, src := range c.sources.Seq2() {
-		if is(src.Elem(), "pkg/source", "channel") {
+		if isChannel(src.Elem()) {
 			channels = append(channels, src)
 		} else {
 			others = reflect.Append(others, src)

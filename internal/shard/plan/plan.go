@@ -44,14 +44,14 @@ func (plan Plan) Kinds() map[schema.GroupKind]bool {
 }
 
 // Obey changes the plan to what a ring says. A ring that lists a resource which the plan would not is the user's
-// word, and then the resource's controllers are sharded.
-func (plan Plan) Obey(listed func(*Part) bool) {
+// word, and then the resource's controllers are sharded. toList is the advice for one that it lacks.
+func (plan Plan) Obey(listed func(*Part) bool, toList string) {
 	planned := plan.Kinds()
 	for _, p := range plan {
 		switch {
 		case p.Fixed || p.Example == nil:
 		case p.Place == Sharded && !listed(p):
-			p.Place, p.Why, p.Advice = Leader, "the ring does not list its resource", "List it in the ring."
+			p.Place, p.Why, p.Advice = Leader, "the ring does not list its resource", toList
 		case p.Place == Leader && !planned[p.Kind] && listed(p):
 			p.Place, p.Why, p.Advice = Sharded, "the ring lists its resource, although "+p.Why, ""
 		}

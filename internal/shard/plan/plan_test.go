@@ -296,7 +296,7 @@ func TestObeysARing(t *testing.T) {
 		p := newProgram(t)
 		c.setUp(p)
 		plan, err := p.plan("")
-		if plan.Obey(func(*Part) bool { return c.listed }); err != nil || places(plan) != c.want {
+		if plan.Obey(func(*Part) bool { return c.listed }, ""); err != nil || places(plan) != c.want {
 			t.Errorf("got %q, %v, want %q", places(plan), err, c.want)
 		}
 	}

@@ -48,7 +48,7 @@ func (s *Shard) runControllers(ctx context.Context) {
 	early := s.added
 	s.added, s.launch = nil, func(c *controller) { run(c, false) }
 	s.mu.Unlock()
-	s.plan.Obey(s.listed)
+	s.obey(s.plan...)
 	for _, c := range early {
 		if sources, _, _ := c.watches(); c.late || sources == 0 {
 			c.late = true
@@ -108,10 +108,18 @@ func (s *Shard) replan(c *controller) bool {
 		s.fail(err)
 		return false
 	}
-	plan.Plan{part}.Obey(s.listed)
+	s.obey(part)
 	s.logPart(part)
 	c.part = part
 	return true
+}
+
+func (s *Shard) obey(parts ...*plan.Part) {
+	toList := "List it in the ring."
+	if s.identity.Embedded() {
+		toList = "Add it with the other controllers, from which an embedded ring is made."
+	}
+	plan.Plan(parts).Obey(s.listed, toList)
 }
 
 func (s *Shard) listed(part *plan.Part) bool { return s.layouts.Current().Lists(s.resourceOf(part)) }
