@@ -153,7 +153,9 @@ func (b *bench) churn(count int) {
 }
 
 // probing changes 50 Secrets a second, stamping each with the time, while do runs. It returns how many.
-func (b *bench) probing(do func()) (sent int) {
+func (b *bench) probing(do func()) (sent int) { return b.probingEvery(20*time.Millisecond, do) }
+
+func (b *bench) probingEvery(gap time.Duration, do func()) (sent int) {
 	ctx, stop := context.WithCancel(b.ctx)
 	var probes errgroup.Group
 	var pacing sync.WaitGroup
@@ -166,7 +168,7 @@ func (b *bench) probing(do func()) (sent int) {
 				stamp := map[string]string{subject.SentAt: strconv.FormatInt(time.Now().UnixNano(), 10)}
 				return b.patchSecret(b.ctx, i, map[string]any{"metadata": map[string]any{"annotations": stamp}})
 			})
-		}, 20*time.Millisecond)
+		}, gap)
 	})
 	defer pacing.Wait()
 	defer stop()

@@ -64,6 +64,12 @@ func (r *recorder) reconciled(secret string, sent time.Time) {
 	}
 }
 
+func (r *recorder) isNews(sent time.Time) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return sent.After(r.since)
+}
+
 func (r *recorder) created() {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -43,7 +43,7 @@ func (f *Flags) Bind(fs *flag.FlagSet) {
 	fs.BoolVar(&f.manager.Metrics.SecureServing, "metrics-secure", false, "With --subject.")
 	fs.StringVar(&f.manager.HealthProbeBindAddress, "health-probe-bind-address", "0", "With --subject.")
 	fs.DurationVar(&f.wait, "wait", 0, "With --subject: each reconcile waits this long, and asks for another.")
-	fs.DurationVar(&f.work, "work", 0, "With --subject: each reconcile waits this long before it counts.")
+	fs.DurationVar(&f.work, "work", 0, "With --subject: the reconcile of a change waits this long before it counts.")
 	fs.StringVar(&f.shard.Pool, "pool", "", "With --subject: the selector of the shard's pool.")
 	fs.IntVar(&f.workers, "workers", 5, "With --subject: how many reconciles run at once.")
 	fs.StringVar(&f.appsIn, "apps-in", "", "With --subject: reconcile the Apps of this namespace, and no Secrets.")
@@ -112,8 +112,10 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if err := r.Get(ctx, req.NamespacedName, secret); err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
-	time.Sleep(r.work)
 	sent, _ := strconv.ParseInt(secret.Annotations[SentAt], 10, 64)
+	if r.work > 0 && r.record.isNews(time.Unix(0, sent)) {
+		time.Sleep(r.work)
+	}
 	r.record.reconciled(secret.Name, time.Unix(0, sent))
 
 	child := &corev1.ConfigMap{}
