@@ -3,10 +3,13 @@
 package e2e
 
 import (
+	"context"
 	"maps"
 	"os"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -28,16 +31,34 @@ var _ = Describe("The sharder", func() {
 
 	It("restarts without missing an admission or moving a partition", func(ctx SpecContext) {
 		shares, old := checksumController.settled(ctx), sharder.pods(ctx)
+		// With no pause, so that a request is on its way whenever a connection ends.
+		var missed atomic.Int64
+		var admitting sync.WaitGroup
+		busy, stop := context.WithCancel(ctx)
+		defer admitting.Wait()
+		defer stop()
+		for range 8 {
+			admitting.Go(func() {
+				defer GinkgoRecover()
+				for busy.Err() == nil {
+					if admitted(ctx, probe())[v1alpha1.PartitionLabel("checksum")] == "" {
+						missed.Add(1)
+					}
+				}
+			})
+		}
 		sharder.restart(ctx)
 		Eventually(func() (remaining []string) {
-			Expect(admitted(ctx, probe())).To(HaveKey(v1alpha1.PartitionLabel("checksum")))
 			pods := &corev1.PodList{}
 			Expect(cluster.Client.List(ctx, pods, client.InNamespace(sharder.namespace))).To(Succeed())
 			for _, pod := range pods.Items {
 				remaining = append(remaining, pod.Name)
 			}
 			return remaining
-		}).WithPolling(100 * time.Millisecond).ShouldNot(ContainElement(BeElementOf(old)))
+		}).ShouldNot(ContainElement(BeElementOf(old)))
+		stop()
+		admitting.Wait()
+		Expect(missed.Load()).To(BeZero(), "objects were admitted with no label")
 		sharder.pods(ctx)
 		Expect(checksumController.settled(ctx)).To(Equal(shares))
 		refusedNothing(ctx, sharder)
