@@ -66,8 +66,8 @@ func Add(ctx context.Context, mgr manager.Manager, labels *labeller.Labeller, op
 			c.GetCertificate, c.NextProtos = certificates.GetCertificate, []string{"http/1.1"}
 		}},
 	})
-	server.Register(Pattern, NewHandler(mgr.GetCache(), lookup, objects))
-	server.Register(copiesPath, http.HandlerFunc(serveCopies))
+	server.Register(Pattern, shortLived(NewHandler(mgr.GetCache(), lookup, objects), clock.RealClock{}))
+	server.Register(copiesPath, shortLived(http.HandlerFunc(serveCopies), clock.RealClock{}))
 	c := &reconciler{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), lookup: lookup, labeller: labels,
 		certificates: certificates, namespace: opts.Namespace, url: opts.URL, runs: map[string]*labelling{},
