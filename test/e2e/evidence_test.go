@@ -63,6 +63,10 @@ var _ = Describe("Failover", func() {
 	It("waits out the Lease of a force-deleted pod whose process still runs", func(ctx SpecContext) {
 		pods := a.pods(ctx)
 		process := a.process(ctx, pods[0])
+		// The pod's replacement would join, and be given partitions by those that work.
+		nodes := workers(ctx)
+		DeferCleanup(func(ctx SpecContext) { must(ctx, "kubectl", append([]string{"uncordon"}, nodes...)...) })
+		must(ctx, "kubectl", append([]string{"cordon"}, nodes...)...)
 		// With its kubelet stopped, the node is as one that the control plane cannot reach.
 		defer pause(kubeletOf(process))()
 		var resume func()
