@@ -9,6 +9,8 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/ringshard/ringshard/test/testenv"
 )
 
 // stopped calls do with the directory of etcd while that and the API server are down.
@@ -67,4 +69,34 @@ var _ = It("Shards recover when etcd is restored with no bump of its revision, b
 		w.set("changed", all...)
 		w.await("changed", all...)
 	}
+})
+
+// Unsharded, the leader loses its Lease in the outage, and starts again with no memory.
+var _ = It("An embedded ring recovers when etcd is restored to an earlier table", func() {
+	w := newWorld(whole)
+	all, id := w.secrets(20), w.name+"/"+w.name
+	start := func(name string) *replica {
+		return w.start(name, w.plain, func(r *replica) { r.shard.Embedded, r.shard.LeaseDuration = true, 10*time.Second })
+	}
+	settle := func(names ...string) {
+		GinkgoHelper()
+		Eventually(func() (testenv.Shares, error) { return cluster.Settled(ctx, id, names...) }).ShouldNot(BeEmpty())
+	}
+	start("a")
+	start("b")
+	lost := start("c")
+	settle("a", "b", "c")
+	snapshot := GinkgoT().TempDir()
+	withoutSharder(func() {
+		stopped(func(data string) { Expect(os.CopyFS(snapshot, os.DirFS(data))).To(Succeed()) })
+		lost.stop()
+		settle("a", "b")
+		stopped(func(data string) {
+			Expect(os.RemoveAll(data)).To(Succeed())
+			Expect(os.CopyFS(data, os.DirFS(snapshot))).To(Succeed())
+		})
+	})
+	settle("a", "b")
+	w.set("changed", all...)
+	w.await("changed", all...)
 })

@@ -57,7 +57,7 @@ func (p *Planner) watchTable(ctx context.Context, seeRing func(*v1alpha1.Control
 			if obj == nil {
 				p.decider.LoseTable(now, watched)
 			} else {
-				table, watched = p.mergeLocked(obj), obj.UID
+				table, watched = p.mergeLocked(obj, false), obj.UID
 				p.decider.SeeTable(now, table)
 			}
 			ring = p.ring
@@ -69,9 +69,9 @@ func (p *Planner) watchTable(ctx context.Context, seeRing func(*v1alpha1.Control
 }
 
 // mergeLocked takes note of the ring in any version of the table Lease, and returns its table for the decider.
-func (p *Planner) mergeLocked(obj *coordinationv1.Lease) *protocol.Table {
+func (p *Planner) mergeLocked(obj *coordinationv1.Lease, rewound bool) *protocol.Table {
 	ring, table := protocol.ParseTableLease(obj)
-	if protocol.Newer(obj.ResourceVersion, p.ring.ResourceVersion) {
+	if rewound || protocol.Newer(obj.ResourceVersion, p.ring.ResourceVersion) {
 		ring.Spec = p.ring.Spec
 		p.stored, p.ring, p.table = obj, ring, table
 		p.decider.SeeRing(ring)
@@ -110,7 +110,7 @@ func (p *Planner) senderLocked(parent context.Context, req *decide.Request, ring
 		}
 		p.with(func(now time.Time) bool {
 			if res.Err == nil && obj.UID != "" && req.Verb != decide.DeleteTable {
-				res.Table = p.mergeLocked(obj)
+				res.Table = p.mergeLocked(obj, req.Rewound(obj.ResourceVersion))
 			}
 			res.Ring = p.ring
 			p.decider.Done(now, req, res)

@@ -35,9 +35,14 @@ func (v Verb) String() string {
 type Request struct {
 	Verb  Verb
 	Table *protocol.Table
-	// ring is the one that was known when a Read was sent. Table is the table.
-	ring types.UID
+	// ring is the one that was known when a Read was sent. Table is the table,
+	// and version the latest of any table.
+	ring    types.UID
+	version string
 }
+
+// Rewound reports whether the table that a Read found is older than one seen before, as after a restore of etcd.
+func (req *Request) Rewound(found string) bool { return protocol.After(req.version, found) }
 
 // Result is the answer to a Request: the objects that were read or written. One that a Read did not
 // find is nil.
@@ -63,7 +68,7 @@ func (r *Ring) request(now time.Time, next *protocol.Table) *Request {
 	switch {
 	case r.needsRead(now) && may(Read):
 		r.lastRead = now
-		req := &Request{Verb: Read, Table: r.table}
+		req := &Request{Verb: Read, Table: r.table, version: r.tableVersion}
 		if r.ring != nil {
 			req.ring = r.ring.UID
 		}
@@ -118,6 +123,12 @@ func (r *Ring) Done(now time.Time, req *Request, res Result) {
 
 // readDone merges a live read. It proves the absence only of what was known before it was sent.
 func (r *Ring) readDone(now time.Time, req *Request, res Result) {
+	// Restored objects keep their old versions, even if the revision is bumped. So go on as a new sharder would.
+	if res.Table != nil && req.Rewound(res.Table.Version) {
+		r.table, r.tableVersion, r.ringVersion, r.first = nil, "", "", firstRead{}
+		r.handovers, r.pools = nil, map[string]*pool{}
+		r.leases.Forget(now)
+	}
 	if res.Ring != nil {
 		r.mergeRing(res.Ring)
 	} else {

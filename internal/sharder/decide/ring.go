@@ -26,6 +26,7 @@ type Ring struct {
 	ringVersion, tableVersion string
 	// watchedRing and watchedTable are the ones that the watches know of, and so will tell the end of.
 	watchedRing, watchedTable types.UID
+	watchedVersion            string
 	lastRead                  time.Time
 
 	// leases is told of every change of ring and table.
@@ -108,7 +109,8 @@ func (r *Ring) LoseRing(uid types.UID) {
 
 // SeeTable takes a version of the table from a watch.
 func (r *Ring) SeeTable(now time.Time, table *protocol.Table) {
-	r.watchedTable = table.UID
+	r.unsure = r.unsure || protocol.After(r.watchedVersion, table.Version)
+	r.watchedTable, r.watchedVersion = table.UID, table.Version
 	r.mergeTable(now, table)
 }
 

@@ -67,6 +67,31 @@ func TestOnlyNewsNeedsADecision(t *testing.T) {
 	}
 }
 
+func TestGoesBackWithARestoredStore(t *testing.T) {
+	now := time.Unix(1000, 0)
+	r, leases := atRest(t, now)
+	ring, restored, lost := r.ring, r.table, *r.table
+	lost.Version, lost.Generation = "9", restored.Generation+1
+	r.SeeTable(now, &lost)
+	released := leases[0]
+	released.Version, released.Holder = "9", ""
+	r.leases.SeeLease(now, &released)
+
+	// A watch may be behind, so it proves nothing.
+	r.SeeTable(now, restored)
+	read := r.Decide(now).Request
+	if read == nil || read.Verb != Read || r.table != &lost {
+		t.Fatalf("got %+v with table %s, want a live read", read, r.table.Version)
+	}
+	r.Done(now, read, Result{Ring: ring, Table: restored})
+	r.leases.Decide(now)
+	r.leases.Done(now, protocol.OK, leases)
+	r.leases.Decide(now)
+	if d := r.Decide(now); r.table != restored || d.Request != nil || d.Status.Reason != ReasonBalanced {
+		t.Errorf("got %+v with table %s, want the restored one at rest", d, r.table.Version)
+	}
+}
+
 func BenchmarkRenewal(b *testing.B) {
 	now := time.Unix(1000, 0)
 	r, leases := atRest(b, now)

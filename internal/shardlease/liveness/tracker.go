@@ -62,6 +62,14 @@ func (t *Tracker) Due() bool { return t.due }
 // Relist asks for a live read of the Leases. One that is under way does not count.
 func (t *Tracker) Relist() { t.asked, t.due = t.asked+1, true }
 
+// Forget drops all that was seen of the Leases but their identity, and asks for a live read.
+func (t *Tracker) Forget(now time.Time) {
+	for _, m := range t.members {
+		*m = Member{Clock: Expect(*m.Lease()), State: Missing, Joined: now}
+	}
+	t.Relist()
+}
+
 // Listed reports whether the Leases have been read since the latest Relist.
 func (t *Tracker) Listed() bool { return t.answered == t.asked }
 
