@@ -102,6 +102,12 @@ var _ = Describe("The sharder", func() {
 		must(ctx, engine, "kill", lost)
 		DeferCleanup(func(ctx SpecContext) {
 			must(ctx, engine, "start", lost)
+			// A pod that starts before kube-proxy has made its rules cannot reach the API server, and exits.
+			service := must(ctx, "kubectl", "get", "service", "kubernetes", "--namespace=default", "--output=jsonpath={.spec.clusterIP}")
+			Eventually(func() error {
+				_, err := run(ctx, engine, "exec", lost, "timeout", "1", "bash", "-c", "</dev/tcp/"+service+"/443")
+				return err
+			}).Should(Succeed())
 			// Its pods come back with a restart, which other specs would take for a crash.
 			must(ctx, "kubectl", "delete", "pods", "--all-namespaces", "--selector=control-plane", "--field-selector=spec.nodeName="+lost)
 			must(ctx, "kubectl", "wait", "node", lost, "--for=condition=Ready", "--timeout=3m")
