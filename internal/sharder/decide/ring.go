@@ -26,8 +26,9 @@ type Ring struct {
 	ringVersion, tableVersion string
 	// watchedRing and watchedTable are the ones that the watches know of, and so will tell the end of.
 	watchedRing, watchedTable types.UID
-	watchedVersion            string
 	lastRead                  time.Time
+	// watchedVersion is the table's latest from the watch, which only a restore takes back.
+	watchedVersion string
 
 	// leases is told of every change of ring and table.
 	leases *liveness.Tracker
