@@ -2,6 +2,7 @@ package shard_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
@@ -83,10 +84,13 @@ var _ = Describe("A hand-over", inBothModes(func(m mode) {
 
 	m.itInShare("lists and reconciles only what moves, and leaves each cache with its own share", func() {
 		proxy, viaProxy := through()
-		var lists notes[string]
+		// A leaver may free its partitions in several reports, so it is what the lists have together that counts.
+		var listed notes[string]
 		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 			if isList(r, "secrets") {
-				lists.add(ring.partitionsOf(r).String() + " at " + r.URL.Query().Get("resourceVersion"))
+				for p := range ring.partitionsOf(r).All() {
+					listed.add(fmt.Sprint(p, " at ", r.URL.Query().Get("resourceVersion")))
+				}
 			}
 			next.ServeHTTP(w, r)
 		})
@@ -112,7 +116,13 @@ var _ = Describe("A hand-over", inBothModes(func(m mode) {
 			moves = append(moves, callTo("b", all[p]), callTo("a", all[p]))
 		}
 		Consistently(since).Should(ConsistOf(moves))
-		Expect(lists.all()).To(HaveExactElements(partition.First(len(all)).String()+" at ", shares["b"].String()+" at "))
+		var gained []string
+		for _, set := range []partition.Set{partition.First(len(all)), shares["b"]} {
+			for p := range set.All() {
+				gained = append(gained, fmt.Sprint(p, " at "))
+			}
+		}
+		Expect(listed.all()).To(ConsistOf(gained))
 	})
 
 	It("waits for a reconcile in flight, which still sees its children, and delays no other partition", func() {
