@@ -220,12 +220,14 @@ func (s *Shard) Start(ctx context.Context) error {
 		return context.Cause(s.abandoned)
 	}
 	stopWork()
-	// No reconcile runs any more. controller-runtime 0.24's priority queue can deadlock as it shuts down.
+	// No reconcile runs any more. controller-runtime 0.24's priority queue can deadlock as it shuts down,
+	// and waiting for that must not use up the manager's grace period.
+	const patience = 3 * time.Second
 	ended := make(chan struct{})
 	go func() { running.Wait(); close(ended) }()
 	select {
 	case <-ended:
-	case <-time.After(s.identity.DrainTimeout):
+	case <-time.After(min(s.identity.DrainTimeout, patience)):
 	}
 	return context.Cause(s.failed)
 }
